@@ -1,0 +1,140 @@
+"""What a backend is: a small class that speaks to one service, with no Redis and no Celery in it.
+
+A backend makes calls and raises the `ServiceError` that fits. The engine does all retrying and
+bookkeeping. One instance serves many threads at once.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Generic, TypeVar
+
+from jobworker.errors import UsageError
+from jobworker.http import Http
+from jobworker.job import Json, State, mark_of
+from jobworker.settings import ConnectionSettings
+
+SettingsT = TypeVar("SettingsT", bound=ConnectionSettings)
+
+
+@dataclass(frozen=True, slots=True)
+class Submission:
+    """One attempt to start a job. Every call about the attempt gets the same values."""
+
+    job_id: str
+    attempt: int
+    spec: Json
+    name: str | None = None
+    memo: Json | None = None
+    """What `find` noted before the attempt's first create call."""
+
+    @property
+    def mark(self) -> str:
+        """This attempt's idempotency token or tag: 35 lower-case letters, digits and hyphens."""
+        return mark_of(self.job_id, self.attempt)
+
+
+@dataclass(slots=True)
+class Run:
+    """A run on the service."""
+
+    id: str
+    url: str | None = None
+    handle: Json = field(default_factory=dict)
+    """The little that later calls need beside the id. It is stored, so it never holds a secret."""
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    runs: Sequence[Run] = ()
+    """The attempt's runs, oldest first. The first is adopted; the others are strays."""
+    memo: Json | None = None
+    """Stored before the create call, and given back in `Submission.memo`."""
+
+
+@dataclass(slots=True)
+class Status:
+    """What the service says of a run."""
+
+    state: State | None
+    """`STARTING`, `RUNNING` or an ending. `None` for a word that the backend does not know."""
+    word: str
+    """The service's own word."""
+    message: str | None = None
+    """Why the run ended badly, as far as the status call says."""
+    url: str | None = None
+    held: str | None = None
+    """Why an active run is not moving. It is shown as stalled, and sinks are told."""
+    raw: Any = None
+    """The reply, for `outputs` and `cause`. It is not stored."""
+
+
+@dataclass(frozen=True, slots=True)
+class LogPage:
+    lines: Sequence[str]
+    cursor: Any = None
+    """Given to the next call, which returns only the lines after these."""
+
+
+class Backend(ABC, Generic[SettingsT]):
+    Settings: ClassVar[type[ConnectionSettings]] = ConnectionSettings
+    idempotent: ClassVar[bool] = False
+    """Whether `submit` with the same mark always gives the same run."""
+    bulk_size: ClassVar[int] = 1
+    """The most runs that `poll_many` takes."""
+
+    def __init__(self, settings: SettingsT, gate: Callable[[], None] = lambda: None) -> None:
+        """Makes no call and reads no secret: producers build a backend only to `check` specs."""
+        self.settings = settings
+        self.http = Http(settings.url.rstrip("/"), timeout=settings.request_timeout, gate=gate)
+
+    @abstractmethod
+    def check(self, spec: Json) -> None:
+        """Raise `InvalidSpec`, naming the field, if the service could not take this spec."""
+
+    @abstractmethod
+    def submit(self, submission: Submission) -> Run:
+        """Make the create call, once.
+
+        `Refused` fails the job. `Throttled`, `CredentialError` and `Unreachable` say that no run
+        was made. Any other error leaves the outcome unknown.
+        """
+
+    def find(self, submission: Submission) -> Found | None:
+        """The runs that carry the attempt's mark, ended ones too. `None` if the service cannot say.
+
+        Unless the backend is `idempotent`, this is called before each `submit`. `Refused` from an
+        attempt's first lookup fails the job.
+        """
+        return None
+
+    @abstractmethod
+    def poll(self, run: Run) -> Status:
+        """The run's status, or `RunMissing`."""
+
+    def poll_many(self, runs: Sequence[Run]) -> Mapping[str, Status]:
+        """Statuses by run id, from a bulk call. The engine calls `poll` for each run left out."""
+        return {}
+
+    def cancel(self, run: Run) -> bool:
+        """Ask the service to stop the run; safe to repeat. `False` if the service cannot stop runs."""
+        return False
+
+    def outputs(self, run: Run, status: Status) -> Json:
+        """What a run that succeeded gave back."""
+        return {}
+
+    def cause(self, run: Run, status: Status) -> str:
+        """Why a run failed or timed out: the cause first, then the tail of its trace or log."""
+        return status.message or f"the run ended as {status.word}"
+
+    def logs(self, run: Run, cursor: Any = None) -> LogPage:
+        """The lines after `cursor`. An empty page means that there are no more for now."""
+        return LogPage([], cursor)
+
+    def service(self) -> Any:
+        """The service's other calls, for `client.service(...)`."""
+        raise UsageError(f"a connection of kind {self.settings.kind!r} offers no further calls")
+
+    def close(self) -> None:
+        self.http.close()

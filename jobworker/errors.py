@@ -1,0 +1,122 @@
+"""Every error that jobworker raises."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+from typing import Any
+
+from jobworker.redaction import redact
+
+
+class JobworkerError(Exception):
+    """The root of the family. Its message never holds a secret."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__(redact(message))
+
+
+class UsageError(JobworkerError, ValueError):
+    """The caller asked for something that cannot be done. Nothing was changed."""
+
+
+class ConfigError(UsageError):
+    """The configuration is missing or wrong."""
+
+
+class UnknownConnection(UsageError):
+    """The configuration has no connection of that name."""
+
+
+class InvalidSpec(UsageError):
+    """A spec is not plain JSON, is too large, or lacks what its service needs."""
+
+
+class InvalidOption(UsageError):
+    """An option or a filter has a wrong name or value."""
+
+
+class KeyConflict(UsageError):
+    """The key belongs to a job with another spec."""
+
+
+class JobNotFound(UsageError, LookupError):
+    """No such job is stored."""
+
+
+class WrongState(UsageError):
+    """The job's state does not allow this."""
+
+
+class StoreUnavailable(JobworkerError):
+    """Redis cannot be reached, or takes no writes."""
+
+
+class NewerFormat(JobworkerError):
+    """Redis holds data that a later release wrote."""
+
+
+class WaitTimeout(JobworkerError, TimeoutError):
+    """The wait ran out. The job goes on."""
+
+
+class JobFailed(JobworkerError):
+    """The job ended, but not in `succeeded`. `job` is that job, where it is at hand."""
+
+    def __init__(self, message: str, job: Any = None) -> None:
+        super().__init__(message)
+        self.job = job
+
+
+class ServiceError(JobworkerError):
+    """A call to a service or a sink failed. The subclass tells the engine what to do about it."""
+
+
+class Refused(ServiceError):
+    """The service understood this one request and said no. Repeating it will not help."""
+
+
+class Denied(Refused):
+    """This job's own credential or permission was refused, so the request was never considered."""
+
+
+class RunMissing(Refused):
+    """The service knows no such run."""
+
+
+class TooLarge(Refused):
+    """The request was too large. A smaller one may pass."""
+
+
+class Throttled(ServiceError):
+    """The service did nothing, and asks for fewer calls of this kind."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class Unavailable(ServiceError):
+    """No usable answer came: a reset, a 5xx, garbage. The request may or may not have taken effect."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after
+
+
+class NoAnswer(Unavailable):
+    """The call's deadline passed."""
+
+
+class Unreachable(Unavailable):
+    """The request was never sent."""
+
+
+class CredentialError(ServiceError):
+    """The connection's credential is missing or was refused. The request had no effect."""
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    """A sentence that points from a mistyped name to the right one."""
+    names = sorted(known)
+    if nearest := get_close_matches(word, names, n=1):
+        return f"Did you mean {nearest[0]!r}?"
+    return f"Known: {', '.join(names)}." if names else "There are none."

@@ -1,0 +1,91 @@
+"""What is known of a job. A job is ours; a run is the service's."""
+
+import hashlib
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import Any
+
+import msgspec
+
+Json = dict[str, Any]
+
+
+class State(StrEnum):
+    QUEUED = "queued"
+    SUBMITTING = "submitting"
+    STARTING = "starting"
+    RUNNING = "running"
+    SUCCEEDED = "succeeded"
+    FAILED = "failed"
+    CANCELLED = "cancelled"
+    TIMED_OUT = "timed_out"
+
+    @property
+    def ended(self) -> bool:
+        return self in _ENDED
+
+
+_ENDED = frozenset({State.SUCCEEDED, State.FAILED, State.CANCELLED, State.TIMED_OUT})
+
+
+class Record(msgspec.Struct, kw_only=True, gc=False):
+    """A job as Redis holds it. Times are milliseconds on Redis' clock.
+
+    The outbox holds a copy for each change, so this is also what a sink is given.
+    """
+
+    id: str
+    connection: str
+    state: State
+    sequence: int = 1
+    """Numbers the job's changes."""
+    attempt: int = 0
+    """Numbers its submissions; 0 before the first."""
+    name: str | None = None
+    key: str | None = None
+    labels_json: str = "{}"
+    created_at: int = 0
+    changed_at: int = 0
+    started_at: int | None = None
+    ended_at: int | None = None
+    error: str | None = None
+    error_kind: str | None = None
+    stalled: str | None = None
+    """Why the last call about this job failed."""
+    held: str | None = None
+    """Why the service says that the run is not moving."""
+    stop: str | None = None
+    """Why the run is to be stopped: cancel, deadline or run_timeout."""
+    stop_problem: str | None = None
+
+    # The present attempt.
+    endpoint: str | None = None
+    submitted_at: int | None = None
+    remote_id: str | None = None
+    remote_state: str | None = None
+    url: str | None = None
+    handle: str | None = None
+    memo: str | None = None
+    unknown: bool = False
+    """A create call may have made a run whose id we lack."""
+    settled_at: int | None = None
+    setbacks: int = 0
+    """Failed tries in a row at the attempt's present step."""
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return msgspec.json.decode(self.labels_json, type=dict[str, str])
+
+
+def mark_of(job_id: str, attempt: int) -> str:
+    """The attempt's idempotency token or tag. Derived, so that a Redis that forgot a claim agrees."""
+    return "jw-" + hashlib.sha256(f"{job_id}:{attempt}".encode()).hexdigest()[:32]
+
+
+def moment(milliseconds: int) -> datetime:
+    return datetime.fromtimestamp(milliseconds / 1000, UTC)
+
+
+def timestamp(milliseconds: int) -> str:
+    """RFC 3339 in UTC, such as 2026-01-31T09:30:00.123Z."""
+    return moment(milliseconds).isoformat(timespec="milliseconds").replace("+00:00", "Z")

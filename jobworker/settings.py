@@ -1,0 +1,184 @@
+"""The building blocks of configuration: strict tables, durations, secrets and addresses."""
+
+import os
+import re
+from collections.abc import Mapping
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, Self
+from urllib.parse import urlsplit
+
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from jobworker.errors import CredentialError, suggest
+from jobworker.job import State
+from jobworker.redaction import conceal
+
+_UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
+_DURATION = re.compile(r"(\d+(?:\.\d+)?)\s*(ms|s|m|h|d|w)?")
+_TEN_YEARS = 3650 * 86400
+
+
+def seconds(duration: object) -> float:
+    """Read a number of seconds, a `timedelta`, or text such as "90s" or "2h"."""
+    value = None
+    if isinstance(duration, timedelta):
+        value = duration.total_seconds()
+    elif isinstance(duration, int | float) and not isinstance(duration, bool):
+        value = duration
+    elif isinstance(duration, str) and (match := _DURATION.fullmatch(duration.strip())):
+        value = float(match[1]) * _UNITS[match[2] or "s"]
+    if value is None or not 0 <= value <= _TEN_YEARS:
+        raise ValueError(
+            f'{duration!r} is not a duration from 0 to ten years. Write seconds, or "90s", "15m", "2h", "14d"'
+        )
+    return float(value)
+
+
+def _http_url(url: str) -> str:
+    url = url.strip()
+    parts = urlsplit(url)
+    if (
+        parts.scheme not in ("http", "https")
+        or not parts.hostname
+        or parts.port == 0
+        or re.search(r"\s", url)
+    ):
+        raise ValueError("must be an address such as https://example.com")
+    if "@" in parts.netloc:
+        raise ValueError("must not hold a user or a password. Give credentials under their own keys")
+    return url
+
+
+Duration = Annotated[float, BeforeValidator(seconds, json_schema_input_type=float | str)]
+PositiveDuration = Annotated[Duration, Field(gt=0)]
+HttpUrl = Annotated[str, AfterValidator(_http_url)]
+
+
+class Table(BaseModel):
+    """A group of settings that refuses keys it does not know."""
+
+    model_config = ConfigDict(
+        frozen=True,
+        extra="forbid",
+        hide_input_in_errors=True,
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        defer_build=True,
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys_only(cls, values: Any) -> Any:
+        if isinstance(values, Mapping):
+            for key in values:
+                if key not in cls.model_fields:
+                    raise ValueError(f"unknown key {key!r}. {suggest(str(key), cls.model_fields)}")
+        return values
+
+
+def explain(error: ValidationError) -> str:
+    """What is wrong with a table, key by key, without repeating values that may be secret."""
+    problems = []
+    for problem in error.errors():
+        key = ".".join(map(str, problem["loc"]))
+        message = "is required" if problem["type"] == "missing" else problem["msg"]
+        message = message.removeprefix("Value error, ").replace("Input should", "must")
+        problems.append(f"{key}: {message}" if key else message)
+    return "; ".join(problems)
+
+
+class Secret(Table):
+    """Text, `{ env = "NAME" }` or `{ file = "path" }`. Read at each use, so that it can rotate."""
+
+    text: str | None = Field(default=None, repr=False)
+    env: str | None = None
+    file: Path | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_text(cls, value: Any) -> Any:
+        if isinstance(value, str):
+            return {"text": conceal(value)}
+        if not isinstance(value, Mapping | cls):
+            raise ValueError('must be text, { env = "NAME" } or { file = "path" }')
+        return value
+
+    @field_validator("file")
+    @classmethod
+    def _beside_the_config(cls, file: Path, info: ValidationInfo) -> Path:
+        return Path((info.context or {}).get("folder", ""), file.expanduser())
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if len(self.model_fields_set) != 1:
+            raise ValueError("must name exactly one of env and file")
+        return self
+
+    def reveal(self) -> str:
+        """The value as it is now, or `CredentialError`."""
+        if self.file is not None:
+            source = f"the file {self.file}"
+            try:
+                value = self.file.read_text(encoding="utf-8-sig")
+            except (OSError, UnicodeError) as error:
+                reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
+                raise CredentialError(f"cannot read the secret in {source}: {reason}") from None
+        elif self.env is not None:
+            source, value = f"the environment variable {self.env}", os.environ.get(self.env, "")
+        else:
+            source, value = "a secret in the config", self.text or ""
+        if not (value := value.strip()):
+            raise CredentialError(f"{source} is empty or not set. Set it for the process that makes the call")
+        return conceal(value)
+
+
+class ConnectionSettings(Table):
+    """What every connection has. A backend's subclass adds its own keys and its service's defaults."""
+
+    kind: str
+    """The service: a built-in kind, or a plugin's name."""
+    url: HttpUrl
+    """Where the service answers."""
+    poll_interval: PositiveDuration = 15.0
+    """The longest gap between two looks at a job."""
+    request_timeout: PositiveDuration = 30.0
+    """The deadline of one call, from connecting to the reply's last byte."""
+    rate_limit: float = Field(default=20, gt=0)
+    """Calls a second, over the whole fleet."""
+    max_active: int = Field(default=500, ge=1, le=10**9)
+    """Runs at once, over the whole fleet. Other jobs stay queued."""
+    settle_time: Duration = 60.0
+    """How long the service may take to show a run that it accepted."""
+
+    @property
+    def endpoint(self) -> str:
+        """Where runs live. An attempt is followed only through a connection with the same endpoint."""
+        return self.url.rstrip("/")
+
+
+class SinkSettings(Table):
+    """What every sink has."""
+
+    kind: str
+    """The protocol: a built-in kind, or a plugin's name."""
+    url: HttpUrl
+    """Where changes are sent."""
+    states: frozenset[State] = Field(default=frozenset(State), min_length=1)
+    """Tell only of changes to these states."""
+    max_batch: int = Field(default=1000, ge=1, le=10_000)
+    """The most changes in one call."""
+    max_backlog: int = Field(default=100_000, ge=1, le=10**9)
+    """How many changes may wait. Past this, the oldest are dropped and counted."""
+    request_timeout: PositiveDuration = 30.0
+    """The deadline of one call."""

@@ -1,0 +1,1 @@
+"""One sink for each way to tell others of changes."""
