@@ -1,0 +1,90 @@
+"""The backend for Databricks."""
+
+from collections.abc import Callable
+from typing import Any
+
+from jobworker.backends.base import Backend, LogPage, Run, Status, Submission
+from jobworker.backends.databricks.api import JobsApi
+from jobworker.backends.databricks.replies import Created, RunDetails
+from jobworker.backends.databricks.results import cause_of, logs_of, outputs_of
+from jobworker.backends.databricks.service import DatabricksService
+from jobworker.backends.databricks.settings import DatabricksSettings
+from jobworker.backends.databricks.spec import create_request
+from jobworker.backends.databricks.states import status_of
+from jobworker.errors import Denied, InvalidSpec, RunMissing, Unavailable
+from jobworker.http import retried
+from jobworker.job import Json
+
+
+class DatabricksBackend(Backend[DatabricksSettings]):
+    """A run's handle holds its `token` (the name) and its `output_prefix`, where it has them."""
+
+    Settings = DatabricksSettings
+    idempotent = True
+
+    def __init__(self, settings: DatabricksSettings, gate: Callable[[], None] = lambda: None) -> None:
+        super().__init__(settings, gate)
+        self._api = JobsApi(settings, self.http)
+
+    def check(self, spec: Json) -> None:
+        create_request(spec, self.settings, job_id="", attempt=1)
+
+    def submit(self, submission: Submission) -> Run:
+        try:
+            request = create_request(submission.spec, self.settings, submission.job_id, submission.attempt)
+        except InvalidSpec as error:
+            # The producer's config allowed the spec and ours does not. Databricks has given no verdict.
+            raise Denied(f"this worker's config does not allow the spec: {error}") from None
+        saved_job_id = request.saved_job_id
+        route = "runs/submit" if saved_job_id is None else "run-now"
+        body = {**request.body, "idempotency_token": submission.mark}
+        run_id = self._api.post(route, body, Created, request.token_name).run_id
+        handle = {"token": request.token_name, "output_prefix": request.output_prefix}
+        return Run(
+            str(run_id),
+            self._console_link(saved_job_id, run_id),
+            {key: value for key, value in handle.items() if value is not None},
+        )
+
+    def poll(self, run: Run) -> Status:
+        details = self._api.get("runs/get", {"run_id": _number(run)}, RunDetails, run.handle.get("token"))
+        if details.state is None and details.status is None:
+            raise Unavailable(f"{self.http.host} described run {run.id} without its state")
+        status = status_of(details)
+        status.url = details.run_page_url or self._console_link(details.job_id, details.run_id)
+        status.raw = details
+        return status
+
+    @retried
+    def cancel(self, run: Run) -> bool:
+        self._api.post("runs/cancel", {"run_id": _number(run)}, Json, run.handle.get("token"))
+        return True
+
+    def outputs(self, run: Run, status: Status) -> Json:
+        outputs = outputs_of(self._service_for(run), status.raw)
+        if "output_prefix" in run.handle:
+            outputs["output_prefix"] = run.handle["output_prefix"]
+        return outputs
+
+    def cause(self, run: Run, status: Status) -> str:
+        return cause_of(self._service_for(run), status.raw, fallback=super().cause(run, status))
+
+    def logs(self, run: Run, cursor: Any = None) -> LogPage:
+        service = self._service_for(run)
+        return logs_of(service, service.get_run(_number(run)), cursor or {})
+
+    def service(self) -> DatabricksService:
+        return DatabricksService(self._api)
+
+    def _service_for(self, run: Run) -> DatabricksService:
+        return DatabricksService(self._api, run.handle.get("token"))
+
+    def _console_link(self, job_id: int | str | None, run_id: int) -> str | None:
+        return None if job_id is None else f"{self.settings.url}/#job/{job_id}/run/{run_id}"
+
+
+def _number(run: Run) -> int:
+    """An attached run's id is whatever a user typed."""
+    if not (run.id.isascii() and run.id.isdigit() and len(run.id) <= 19):
+        raise RunMissing(f"{run.id!r} is not the id of a Databricks run, which is a 64-bit number")
+    return int(run.id)

@@ -1,0 +1,90 @@
+"""The parts of Databricks' replies that jobworker reads. Times are milliseconds since 1970."""
+
+from msgspec import Struct, field
+
+from jobworker.job import Json
+
+
+class RunState(Struct):
+    life_cycle_state: str | None = None
+    result_state: str | None = None
+    state_message: str | None = None
+
+
+class Termination(Struct):
+    code: str | None = None
+    type: str | None = None
+    message: str | None = None
+
+
+class RunStatus(Struct):
+    state: str | None = None
+    termination_details: Termination | None = None
+
+
+class Progress(Struct, kw_only=True):
+    """What a run and each of its tasks have in common."""
+
+    run_id: int
+    state: RunState | None = None
+    status: RunStatus | None = None
+    run_page_url: str | None = None
+    start_time: int | None = None
+    end_time: int | None = None
+
+
+class Task(Progress, kw_only=True):
+    """One attempt at one task. It has a `run_id` of its own."""
+
+    task_key: str = ""
+    attempt_number: int = 0
+    notebook_task: Json | None = None
+    spark_python_task: Json | None = None
+    spark_jar_task: Json | None = None
+    python_wheel_task: Json | None = None
+
+    @property
+    def is_notebook(self) -> bool:
+        """A notebook may have a result, but never has logs."""
+        return self.notebook_task is not None
+
+    @property
+    def is_program(self) -> bool:
+        """A program may have logs, but never has a result."""
+        return (self.spark_python_task, self.spark_jar_task, self.python_wheel_task) != (None, None, None)
+
+
+class RunDetails(Progress, kw_only=True):
+    job_id: int | None = None
+    run_name: str | None = None
+    creator_user_name: str | None = None
+    tasks: list[Task] = field(default_factory=list)
+    next_page_token: str | None = None
+
+
+class RunList(Struct):
+    runs: list[RunDetails] = field(default_factory=list)
+    next_page_token: str | None = None
+
+
+class Created(Struct):
+    run_id: int
+
+
+class NotebookOutput(Struct):
+    result: str | None = None
+    truncated: bool = False
+
+
+class Output(Struct):
+    notebook_output: NotebookOutput | None = None
+    logs: str | None = None
+    logs_truncated: bool = False
+    error: str | None = None
+    error_trace: str | None = None
+
+
+class Problem(Struct):
+    error_code: str | int | None = None
+    """A number when the gateway, not the Jobs service, refuses the call."""
+    message: str | None = None

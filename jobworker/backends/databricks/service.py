@@ -1,0 +1,79 @@
+"""Typed reads of a workspace's runs."""
+
+from collections.abc import Iterator
+from datetime import datetime
+from typing import TypeVar
+
+from jobworker.backends.databricks.api import JobsApi, Query
+from jobworker.backends.databricks.replies import Output, RunDetails, RunList, Task
+from jobworker.errors import InvalidOption, Unavailable
+
+PageT = TypeVar("PageT", RunDetails, RunList)
+
+_LARGEST_PAGE = 25
+# A run has at most 1,000 tasks, a hundred to a page. This leaves room for ten attempts at each.
+_MOST_TASK_PAGES = 100
+
+
+class DatabricksService:
+    """What `client.service(...)` gives for a Databricks connection."""
+
+    def __init__(self, api: JobsApi, token_name: str | None = None) -> None:
+        self._api, self._token_name = api, token_name
+
+    def get_run(self, run_id: int | str) -> RunDetails:
+        """A run with all of its tasks, earlier attempts included."""
+        run = self._api.get("runs/get", {"run_id": run_id}, RunDetails, self._token_name)
+        run.tasks, run.next_page_token = self.all_tasks(run), None
+        return run
+
+    def all_tasks(self, run: RunDetails) -> list[Task]:
+        """The tasks of a run of which only the first page is at hand."""
+        tasks = list(run.tasks)
+        for number, page in enumerate(self._pages_after(run, "runs/get", {"run_id": run.run_id}), 2):
+            tasks += page.tasks
+            if number == _MOST_TASK_PAGES:
+                break
+        return tasks
+
+    def get_output(self, task_run_id: int | str) -> Output:
+        """The result, logs and error of one task."""
+        return self._api.get("runs/get-output", {"run_id": task_run_id}, Output, self._token_name)
+
+    def list_runs(
+        self,
+        *,
+        job_id: int | None = None,
+        active_only: bool = False,
+        completed_only: bool = False,
+        since: datetime | None = None,
+    ) -> Iterator[RunDetails]:
+        """The workspace's runs without their tasks, newest first. Pages are fetched as they are read."""
+        if active_only and completed_only:
+            raise InvalidOption("active_only and completed_only exclude each other. Give one at most")
+        query: dict[str, str | int] = {"limit": _LARGEST_PAGE}
+        if job_id is not None:
+            query["job_id"] = job_id
+        if active_only or completed_only:
+            query["active_only" if active_only else "completed_only"] = "true"
+        if since is not None:
+            query["start_time_from"] = int(since.timestamp() * 1000)
+        return self._listed(query)
+
+    def _listed(self, query: Query) -> Iterator[RunDetails]:
+        first = self._api.get("runs/list", query, RunList, self._token_name)
+        yield from first.runs
+        # The list shifts while it is paged, so a run can come twice.
+        seen = {run.run_id for run in first.runs}
+        for page in self._pages_after(first, "runs/list", query):
+            yield from (run for run in page.runs if run.run_id not in seen)
+            seen.update(run.run_id for run in page.runs)
+
+    def _pages_after(self, page: PageT, route: str, query: Query) -> Iterator[PageT]:
+        used = set()
+        while page_token := page.next_page_token:
+            if page_token in used:
+                raise Unavailable(f"the pages of {route} go round in a circle")
+            used.add(page_token)
+            page = self._api.get(route, {**query, "page_token": page_token}, type(page), self._token_name)
+            yield page
