@@ -1,0 +1,82 @@
+"""Calls to Beast, with the connection's credentials."""
+
+from collections.abc import Callable
+from typing import Annotated, TypeVar
+
+import msgspec
+
+from jobworker.backends.beast.boxer import Boxer
+from jobworker.backends.beast.settings import BeastSettings
+from jobworker.errors import CredentialError, Unavailable
+from jobworker.http import Http, Reply, retried, segment
+from jobworker.job import Json
+from jobworker.redaction import excerpt
+
+T = TypeVar("T")
+
+RunId = Annotated[str, msgspec.Meta(min_length=1)]
+
+
+class _Acceptance(msgspec.Struct):
+    id: RunId
+
+
+class _Unauthorized(CredentialError):
+    """A 401, which a new token may mend."""
+
+
+class Api:
+    def __init__(self, settings: BeastSettings, http: Http) -> None:
+        self._http = http
+        self._boxer = None
+        if settings.boxer_url and settings.boxer_provider and settings.token:
+            self._boxer = Boxer(
+                settings.boxer_url, settings.boxer_provider, settings.token, settings.request_timeout
+            )
+
+    def create(self, job_name: str, body: Json) -> str:
+        """Start a run, and return its id. Only a 401, which starts nothing, is repeated."""
+        path = f"/job/submit/{segment(job_name)}"
+        reply = self._authorized(lambda token: self._request("POST", path, token, body))
+        if not reply.ok:
+            raise reply.failure()
+        if reply.status != 202:
+            raise Unavailable(
+                f"{reply.host} answered {reply.status} in place of 202: {excerpt(reply.text, 200)!r}"
+            )
+        return reply.json(_Acceptance).id
+
+    def get(self, path: str, shape: type[T]) -> T | None:
+        """The reply as `shape`, or `None` for a 404."""
+        return self._authorized(lambda token: self._get(path, shape, token))
+
+    def close(self) -> None:
+        if self._boxer:
+            self._boxer.close()
+
+    def _authorized(self, call: Callable[[str | None], T]) -> T:
+        token = self._boxer.token() if self._boxer else None
+        try:
+            return call(token)
+        except _Unauthorized as error:
+            if self._boxer is None:
+                raise CredentialError(
+                    f"{error}. The call was anonymous: set boxer_url, boxer_provider and token"
+                ) from None
+            return call(self._boxer.token(rejected=token))
+
+    @retried
+    def _get(self, path: str, shape: type[T], token: str | None) -> T | None:
+        reply = self._request("GET", path, token)
+        if reply.status == 404:
+            return None
+        if not reply.ok:
+            raise reply.failure()
+        return reply.json(shape)
+
+    def _request(self, method: str, path: str, token: str | None, body: Json | None = None) -> Reply:
+        headers = {"Authorization": f"Bearer {token}"} if token else None
+        reply = self._http.request(method, path, json=body, headers=headers)
+        if reply.status == 401:
+            raise _Unauthorized(str(reply.failure()))
+        return reply

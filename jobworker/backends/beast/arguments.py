@@ -1,0 +1,59 @@
+"""Extra arguments, which a worker resolves just before it submits."""
+
+import json
+import os
+from collections.abc import Iterable
+
+import msgspec
+from cryptography.fernet import Fernet
+
+from jobworker.errors import Refused
+from jobworker.redaction import conceal
+
+_KEY_VARIABLE = "RUNTIME_ENCRYPTION_KEY"
+
+Plain = str | int | float | bool
+
+
+class Argument(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One of `value` and `env`, and how to wrap it."""
+
+    value: Plain | None = None
+    env: str | None = None
+    """A variable of the worker's environment. Only its name is stored."""
+    encrypt: bool = False
+    """Encrypt with the Fernet key in the worker's `RUNTIME_ENCRYPTION_KEY`."""
+    quote: bool = False
+    """Wrap in single quotes, after any encryption."""
+
+
+def resolve(name: str, argument: Argument) -> str:
+    """The text that Beast is sent for the argument `name`, or `Refused`."""
+    text = str(argument.value) if argument.env is None else _variable(argument.env, name)
+    if argument.encrypt:
+        key = _variable(_KEY_VARIABLE, name)
+        try:
+            fernet = Fernet(key)
+        except ValueError:
+            raise Refused(
+                f"extraArgs.{name}: {_KEY_VARIABLE} must be a Fernet key: 32 bytes in URL-safe base64"
+            ) from None
+        text = fernet.encrypt(os.fsencode(text)).decode()
+    return f"'{text}'" if argument.quote else text
+
+
+def conceal_variables(variables: Iterable[str]) -> None:
+    """Mask these variables' values, also as they look when a service echoes them in JSON."""
+    for variable in variables:
+        value = conceal(os.environ.get(variable, ""))
+        conceal(json.dumps(value)[1:-1])
+
+
+def _variable(variable: str, argument_name: str) -> str:
+    if variable not in os.environ:
+        raise Refused(
+            f"extraArgs.{argument_name} needs the environment variable {variable}. "
+            "Set it for every worker, then retry the job"
+        )
+    conceal_variables([variable])
+    return os.environ[variable]

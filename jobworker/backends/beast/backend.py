@@ -1,0 +1,129 @@
+"""Starts runs on Beast and follows them. Beast neither de-duplicates nor cancels."""
+
+from collections.abc import Callable
+from typing import Any
+
+from jobworker.backends.base import Backend, Found, LogPage, Run, Status, Submission
+from jobworker.backends.beast.api import Api
+from jobworker.backends.beast.arguments import conceal_variables
+from jobworker.backends.beast.service import BeastService
+from jobworker.backends.beast.settings import BeastSettings
+from jobworker.backends.beast.spec import Spec, parse
+from jobworker.errors import Refused, ServiceError, Unavailable
+from jobworker.http import segment
+from jobworker.job import Json, State
+from jobworker.redaction import excerpt, redact
+
+_STATES = {
+    "NEW": State.STARTING,
+    "BUFFERED": State.STARTING,
+    "RUNNING": State.RUNNING,
+    "COMPLETED": State.SUCCEEDED,
+    "FAILED": State.FAILED,
+    "SCHEDULING_FAILED": State.FAILED,
+    "RETRIES_EXCEEDED": State.FAILED,
+    "SUBMISSION_FAILED": State.FAILED,
+    "STALE": State.FAILED,
+}
+_TAIL_LINES = 40
+_TAIL_CHARACTERS = 4000
+
+
+class BeastBackend(Backend[BeastSettings]):
+    Settings = BeastSettings
+
+    def __init__(self, settings: BeastSettings, gate: Callable[[], None] = lambda: None) -> None:
+        super().__init__(settings, gate)
+        self._api = Api(settings, self.http)
+        self._service = BeastService(self._api)
+
+    def check(self, spec: Json) -> None:
+        parse(spec)
+
+    def submit(self, submission: Submission) -> Run:
+        spec = parse(submission.spec)
+        return self._run(self._api.create(spec.job_name, spec.body(submission.mark)), spec)
+
+    def find(self, submission: Submission) -> Found:
+        spec = parse(submission.spec)
+        ids = self._service.runs_tagged(spec.client_tag or submission.mark)
+        if spec.client_tag is None:
+            return Found([self._run(run_id, spec) for run_id in ids])
+        # A user's tag outlives a job. Noting what it held before tells our run from those, even once ended.
+        memo = submission.memo
+        if memo is None:
+            adopted = self._active_run(spec.client_tag, ids)
+            memo = {"earlier": [run_id for run_id in ids if run_id != adopted]}
+        earlier = set(memo["earlier"])
+        return Found([self._run(run_id, spec) for run_id in ids if run_id not in earlier], memo)
+
+    def poll(self, run: Run) -> Status:
+        _conceal_arguments(run)
+        info = self._service.runtime_info(run.id)
+        stage = info.get("lifeCycleStage")
+        if not isinstance(stage, str):
+            raise Unavailable(f"{self.http.host} described the request {run.id!r} without a lifeCycleStage")
+        state, url = _STATES.get(stage), self._log_url(run.id)
+        message = f"the run ended as {stage}. Its log is at {url}" if state is State.FAILED else None
+        return Status(state, stage, message, url, raw=info)
+
+    def outputs(self, run: Run, status: Status) -> Json:
+        outputs: Json = _without_arguments(status.raw)
+        return outputs
+
+    def cause(self, run: Run, status: Status) -> str:
+        try:
+            tail = excerpt("\n".join(self.logs(run).lines[-_TAIL_LINES:]), _TAIL_CHARACTERS)
+        except ServiceError as error:
+            tail = f"The log could not be read: {error}"
+        return f"{super().cause(run, status)}\n{tail}".rstrip()
+
+    def logs(self, run: Run, cursor: Any = None) -> LogPage:
+        _conceal_arguments(run)
+        lines, seen = self._service.logs(run.id), cursor or 0
+        if not lines:
+            return LogPage([], cursor)
+        # A log that got shorter is another log, such as that of a restarted driver.
+        return LogPage(lines[seen:] if seen <= len(lines) else lines, len(lines))
+
+    def service(self) -> BeastService:
+        return self._service
+
+    def close(self) -> None:
+        self._api.close()
+        super().close()
+
+    def _active_run(self, tag: str, ids: list[str]) -> str | None:
+        try:
+            states = {run_id: self.poll(Run(run_id)).state for run_id in ids}
+        except Refused as error:
+            raise Unavailable(f"cannot tell whether a run under the tag {tag!r} is active: {error}") from None
+        active = [run_id for run_id, state in states.items() if state is None or not state.ended]
+        if len(active) > 1:
+            raise Refused(
+                f"several runs are active under the clientTag {tag!r}: {', '.join(active)}. "
+                "Retry the job when one at most is left, or give it another tag"
+            )
+        return active[0] if active else None
+
+    def _run(self, run_id: str, spec: Spec) -> Run:
+        return Run(run_id, self._log_url(run_id), {"variables": spec.variables} if spec.variables else {})
+
+    def _log_url(self, run_id: str) -> str:
+        return f"{self.http.base_url}/job/logs/{segment(run_id)}"
+
+
+def _conceal_arguments(run: Run) -> None:
+    """Beast may repeat a run's arguments to any worker, not only to the one that resolved them."""
+    conceal_variables(run.handle.get("variables", ()))
+
+
+def _without_arguments(value: Any) -> Any:
+    match value:
+        case dict():
+            return {key: _without_arguments(inner) for key, inner in value.items() if key != "extraArgs"}
+        case list():
+            return [_without_arguments(inner) for inner in value]
+        case str():
+            return redact(value)
+    return value
