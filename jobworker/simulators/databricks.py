@@ -101,6 +101,7 @@ class DatabricksSimulator(ServiceSimulator):
         self.route("POST", f"{jobs}/runs/cancel", "cancel", partial(self._about_a_run, self._cancel))
         self.route("GET", f"{jobs}/runs/get-output", "output", partial(self._about_a_run, self._output))
         self.route("GET", f"{jobs}/runs/list", "list", self._list)
+        self.route("GET", r"/\.well-known/databricks-config", "token", self._host_metadata)
         self.route("GET", r"/oidc/\.well-known/oauth-authorization-server", "token", self._discovery)
         self.route("POST", "/oidc/v1/token", "token", self._grant)
 
@@ -135,6 +136,10 @@ class DatabricksSimulator(ServiceSimulator):
         response = _error(429, "REQUEST_LIMIT_EXCEEDED", "Too many requests")
         response.headers["Retry-After"] = f"{seconds:g}"
         return response
+
+    def _host_metadata(self, request: Request) -> Response:
+        """Recent versions of Databricks' own client find the OAuth endpoints only through this."""
+        return Response(200, {"oidc_endpoint": f"{self.url}/oidc", "workspace_id": "1"})
 
     def _discovery(self, request: Request) -> Response:
         oidc = f"{self.url}/oidc/v1"
