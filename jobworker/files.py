@@ -1,0 +1,212 @@
+"""Reads a spec from a JSON or YAML file, without changing what its author wrote."""
+
+import json
+import re
+import sys
+from collections.abc import Iterator
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from jobworker.errors import InvalidSpec
+from jobworker.job import Json
+from jobworker.spec import MAX_SPEC_BYTES, MAX_SPEC_DEPTH
+
+# Indentation and comments make a file larger than the spec in it.
+MAX_FILE_BYTES = 4 * MAX_SPEC_BYTES
+
+_TOO_DEEP = f"the spec is more than {MAX_SPEC_DEPTH} levels deep"
+_JSON_TOKEN = re.compile(r'(?P<text>"(?:[^"\\]|\\.)*+")(?P<colon>\s*:)?|[\[\]{}]|NaN|Infinity')
+# Longer digit strings are ids: no service's integers pass 64 bits.
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,18})(\.[0-9]+)?")
+_WORDS = {
+    **dict.fromkeys(("true", "True", "TRUE"), True),
+    **dict.fromkeys(("false", "False", "FALSE"), False),
+    **dict.fromkeys(("null", "Null", "NULL", "~", ""), None),
+}
+_PLAIN_TAGS = {None, *(f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map"))}
+
+
+class _Mistake(Exception):
+    def __init__(self, cause: str, line: int | None = None) -> None:
+        self.cause = cause
+        self.line = line
+
+
+def read_spec(path: str | Path) -> Json:
+    """The spec in a file, or on standard input for "-". Raises `InvalidSpec`, naming the file and line."""
+    suffix = Path(path).suffix.lower()
+    try:
+        text = _read_text(path)
+        is_json = suffix == ".json" or (suffix not in (".yaml", ".yml") and text.lstrip().startswith("{"))
+        spec = _parse_json(text) if is_json else _parse_yaml(text)
+        if not isinstance(spec, dict):
+            raise _Mistake("a spec is one object of keys and values: the service's own request body")
+    except _Mistake as mistake:
+        place = "standard input" if path == "-" else str(path)
+        if mistake.line:
+            place += f", line {mistake.line}"
+        raise InvalidSpec(f"{place}: {mistake.cause}") from None
+    return spec
+
+
+def _read_text(path: str | Path) -> str:
+    try:
+        with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+    except OSError as error:
+        raise _Mistake(f"cannot be read: {error.strerror}") from None
+    if len(data) > MAX_FILE_BYTES:
+        raise _too_large()
+    try:
+        text = data.decode("utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise _Mistake("is not UTF-8. Save it as UTF-8", data.count(b"\n", 0, error.start) + 1) from None
+    if not text.strip():
+        raise _Mistake("is empty")
+    return text
+
+
+def _too_large(line: int | None = None) -> _Mistake:
+    return _Mistake(f"the spec is over {MAX_SPEC_BYTES >> 20} MiB. Pass large data by its address", line)
+
+
+def _twice(key: str, line: int) -> _Mistake:
+    return _Mistake(f"the key {key!r} appears twice. Remove one", line)
+
+
+def _syntax(language: str, cause: str, text: str, line: int, column: int) -> _Mistake:
+    """Shows the character, which is often one that cannot be seen: a tab, or a no-break space."""
+    found = "".join(text.split("\n")[line - 1 : line])[column - 1 : column]
+    where = f"{found!r} in column {column}" if found else "the end of the line"
+    return _Mistake(f"not valid {language} at {where}: {cause}", line)
+
+
+def _line_at(text: str, position: int) -> int:
+    return text.count("\n", 0, position) + 1
+
+
+def _parse_json(text: str) -> Any:
+    try:
+        value = json.loads(text)
+    except json.JSONDecodeError as error:
+        raise _syntax("JSON", error.msg, text, error.lineno, error.colno) from None
+    except RecursionError:
+        raise _Mistake(_TOO_DEEP) from None
+    except ValueError:
+        raise _Mistake("a number has too many digits. Put it in quotes") from None
+    _refuse_lax_json(text)
+    return value
+
+
+def _refuse_lax_json(text: str) -> None:
+    """Find what `json` lets pass. Its hooks could too, but they are not told the line."""
+    keys: list[set[str]] = []
+    for token in _JSON_TOKEN.finditer(text):
+        if token["colon"]:
+            if (key := json.loads(token["text"])) in keys[-1]:
+                raise _twice(key, _line_at(text, token.start()))
+            keys[-1].add(key)
+        elif token[0] in ("{", "["):
+            keys.append(set())
+            if len(keys) > MAX_SPEC_DEPTH:
+                raise _Mistake(_TOO_DEEP, _line_at(text, token.start()))
+        elif token[0] in ("}", "]"):
+            keys.pop()
+        elif not token["text"]:
+            raise _Mistake(f"{token[0]} is not JSON. Put it in quotes", _line_at(text, token.start()))
+
+
+def _parse_yaml(text: str) -> Any:
+    try:
+        return _YamlReader(yaml.parse(text, getattr(yaml, "CSafeLoader", yaml.SafeLoader))).document()
+    except yaml.MarkedYAMLError as error:
+        mark = error.problem_mark
+        line, column = (mark.line + 1, mark.column + 1) if mark else (1, 1)
+        cause = ", ".join(filter(None, (error.context, error.problem)))
+        raise _syntax("YAML", cause, text, line, column) from None
+    except yaml.reader.ReaderError as error:
+        line = _line_at(text, text.find(chr(error.character)))
+        raise _Mistake(f"not valid YAML: {error.reason}. Save it as plain UTF-8 text", line) from None
+
+
+def _unquoted(text: str) -> Any:
+    """A number only if it would be written back the same, so 1.10 and 0123 stay text."""
+    if _NUMBER.fullmatch(text) and str(number := json.loads(text)) == text:
+        return number
+    return _WORDS.get(text, text)
+
+
+class _YamlReader:
+    """Builds plain data from the parser's events, so that it stops at a limit before paying for the rest."""
+
+    def __init__(self, events: Iterator[Any]) -> None:
+        self._events = events
+        self._anchors: dict[str, tuple[Any, int]] = {}
+        self._size = 0  # with aliases expanded, and never more than the size as JSON
+
+    def document(self) -> Any:
+        value = None
+        for event in self._events:
+            if isinstance(event, yaml.NodeEvent):
+                if value is not None and getattr(event, "value", None) != "":
+                    raise _Mistake("a second document starts. Give one spec a file", self._line(event))
+                value = self._value(event, depth=1) if value is None else value
+        return value
+
+    def _value(self, event: Any, depth: int) -> Any:
+        if isinstance(event, yaml.AliasEvent):
+            if event.anchor not in self._anchors:
+                raise _Mistake(f"no complete anchor &{event.anchor} comes before this", self._line(event))
+            value, size = self._anchors[event.anchor]
+            self._grow(size, event)
+            return value
+        if event.tag not in _PLAIN_TAGS:
+            raise _Mistake(f"the tag {event.tag} has no meaning in a spec. Remove it", self._line(event))
+        size_before = self._size
+        self._grow(1 + len(getattr(event, "value", "")), event)
+        if isinstance(event, yaml.ScalarEvent):
+            value = event.value if event.style or event.tag else _unquoted(event.value)
+        elif depth > MAX_SPEC_DEPTH:
+            raise _Mistake(_TOO_DEEP, self._line(event))
+        elif isinstance(event, yaml.SequenceStartEvent):
+            value = [self._value(item, depth + 1) for item in self._members()]
+        else:
+            value = self._mapping(depth)
+        if event.anchor:
+            self._anchors[event.anchor] = value, self._size - size_before
+        return value
+
+    def _mapping(self, depth: int) -> Json:
+        merged: Json = {}
+        own: Json = {}
+        for key in self._members():
+            if not isinstance(key, yaml.ScalarEvent):
+                raise _Mistake("a key must be text. Put {{templates}} in quotes", self._line(key))
+            self._grow(len(key.value), key)
+            value = self._value(next(self._events), depth + 1)
+            if key.value == "<<" and not key.style:
+                for source in value if isinstance(value, list) else [value]:
+                    if not isinstance(source, dict):
+                        raise _Mistake("<< merges only keys and values", self._line(key))
+                    merged |= {name: item for name, item in source.items() if name not in merged}
+            elif key.value in own:
+                raise _twice(key.value, self._line(key))
+            else:
+                own[key.value] = value
+        return merged | own
+
+    def _members(self) -> Iterator[Any]:
+        while not isinstance(event := next(self._events), yaml.CollectionEndEvent):
+            yield event
+
+    def _grow(self, size: int, event: Any) -> None:
+        self._size += size
+        if self._size > MAX_SPEC_BYTES:
+            raise _too_large(self._line(event))
+
+    @staticmethod
+    def _line(event: Any) -> int:
+        return int(event.start_mark.line) + 1

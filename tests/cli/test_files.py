@@ -1,0 +1,97 @@
+import json
+
+import pytest
+
+from jobworker.errors import InvalidSpec
+from jobworker.files import MAX_FILE_BYTES, read_spec
+from jobworker.spec import MAX_SPEC_DEPTH
+
+SPEC = {"name": "café", "workers": 2, "arguments": ["--day", "2026-01-31"], "script": "a\nb\n"}
+YAML = "# nightly\nname: café\nworkers: 2\narguments: [--day, 2026-01-31]\nscript: |\n  a\n  b\n"
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(name, content):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_spec(tmp_path / name)
+
+    return read
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n"])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("a.json", json.dumps(SPEC, indent="\t", ensure_ascii=False)),
+        ("no-suffix", json.dumps(SPEC)),
+        ("a.YML", YAML),
+        ("no-suffix", f"---\n{YAML}---\n"),
+    ],
+)
+def test_a_file_as_people_save_it_gives_the_same_spec(read, name, text, line_end, mark):
+    assert read(name, mark + text.replace("\n", line_end)) == SPEC
+
+
+@pytest.mark.parametrize(
+    "text", ["2026-01-31", "no", "on", "1.10", "0123", "12:30", "1e3", "0x1F", "1_000", ".inf", "=", "9" * 30]
+)
+def test_yaml_leaves_as_text_what_it_could_not_write_back(read, text):
+    assert read("a.yaml", f"value: {text}") == {"value": text}
+
+
+def test_yaml_has_the_types_of_json_and_only_text_keys(read):
+    spec = read("a.yaml", "{1: -3, true: 0.5, c: false, d: null, e: '7', f: !!str 8, g: ''}")
+    assert json.dumps(spec) == '{"1": -3, "true": 0.5, "c": false, "d": null, "e": "7", "f": "8", "g": ""}'
+
+
+def test_yaml_anchors_and_merges_work(read):
+    assert read("a.yaml", "a: &a {x: 1, y: 2}\nb: {y: 3, <<: *a}")["b"] == {"x": 1, "y": 3}
+
+
+@pytest.mark.parametrize("name", ["a.json", "a.yaml"])
+def test_the_depth_limit_is_exact(read, name):
+    def nested(levels):
+        return '{"a": ' * levels + "1" + "}" * levels
+
+    assert read(name, nested(MAX_SPEC_DEPTH)) == json.loads(nested(MAX_SPEC_DEPTH))
+    with pytest.raises(InvalidSpec, match="levels deep"):
+        read(name, nested(MAX_SPEC_DEPTH + 1))
+
+
+LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" for n in range(50))
+
+
+@pytest.mark.parametrize(
+    ("message", "name", "content"),
+    [
+        ("a.json, line 2: not valid JSON", "a.json", '{"a": 1,\n"b" 2}'),
+        ("line 3: the key 'a' appears twice", "a.json", '{"a": "{",\n"b": {"a": 1},\n"\\u0061": 2}'),
+        ("line 2: NaN is not JSON", "a.json", '{"a": "NaN",\n"b": NaN}'),
+        ("too many digits", "a.json", '{"a": ' + "9" * 5000 + "}"),
+        ("levels deep", "a.json", "[" * 500_000),
+        ("one object", "a.json", "[]"),
+        ("is empty", "a.json", "\n"),
+        ("over 1 MiB", "a.json", " " * (MAX_FILE_BYTES + 1)),
+        ("line 2: is not UTF-8", "a.yaml", "a: 1\nb: café".encode("cp1252")),
+        (r"line 2: not valid YAML at '\\t' in column 1", "a.yaml", "a:\n\tb: 2"),
+        ("line 2: not valid YAML", "a.yaml", "a: é\nb: \x00"),
+        ("a.yaml, line 3: the key 'a' appears twice", "a.yaml", "a: 1\nb: 2\n'a': 3"),
+        ("line 3: a second document", "a.yaml", "a: 1\n---\nb: 2"),
+        ("line 1: the tag", "a.yaml", "a: !!set {x}"),
+        ("in quotes", "a.yaml", "a: {{day}}"),
+        ("no complete anchor", "a.yaml", "a: &a [*a]"),
+        ("levels deep|nesting depth", "a.yaml", "[" * 500_000),
+        ("over 1 MiB", "a.yaml", LAUGHS),
+    ],
+    ids=lambda value: ascii(value[:24]),
+)
+def test_a_bad_file_is_refused_by_place_and_cause(read, message, name, content):
+    with pytest.raises(InvalidSpec, match=message):
+        read(name, content)
+
+
+def test_a_missing_file_is_named(tmp_path):
+    with pytest.raises(InvalidSpec, match=r"absent\.json: cannot be read: No such file"):
+        read_spec(tmp_path / "absent.json")
