@@ -1,0 +1,3 @@
+worker: jobworker worker
+beat: jobworker beat
+flower: jobworker flower
