@@ -1,0 +1,44 @@
+"""The command line. Commands import what they need when they run, so that `--help` starts fast."""
+
+import io
+import sys
+
+import typer
+
+from jobworker.cli import fleet, jobs, trials
+from jobworker.cli.options import ConfigOption
+from jobworker.cli.text import tell
+from jobworker.errors import JobworkerError, NewerFormat, ServiceError, StoreUnavailable, UsageError
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.add_typer(trials.commands)
+app.add_typer(fleet.commands)
+app.add_typer(jobs.commands)
+
+
+@app.callback()
+def _before_any_command(context: typer.Context, config: ConfigOption = None) -> None:
+    """Start long jobs on remote compute services, and follow them to their end."""
+    if config and context.invoked_subcommand:
+        context.default_map = {context.invoked_subcommand: {"config": config}}
+
+
+def exit_status(error: JobworkerError) -> int:
+    if isinstance(error, UsageError | NewerFormat):
+        return 2
+    return 3 if isinstance(error, StoreUnavailable | ServiceError) else 1
+
+
+def main() -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
+    try:
+        app(prog_name="jobworker")
+    except JobworkerError as error:
+        tell(f"error: {error}")
+        sys.exit(exit_status(error))

@@ -1,0 +1,85 @@
+"""Commands that run the long-lived processes: workers, beat and Flower."""
+
+import os
+import secrets
+import sys
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Option
+
+from jobworker.cli.options import ConfigOption
+from jobworker.cli.text import tell
+
+commands = typer.Typer()
+PANEL = "Processes"
+
+_PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True}
+# A worker finishes its calls in flight before it exits, and a call may take 30 s by default.
+_GRACE = 35
+
+FlowerPort = Annotated[int, Option(min=1, max=65535, envvar="FLOWER_PORT", help="Flower's port.")]
+
+
+@commands.command(rich_help_panel=PANEL)
+def up(port: FlowerPort = 5555, config: ConfigOption = None) -> None:
+    """Run a worker, beat and Flower in the foreground. If one ends, so do the others."""
+    from jobworker.processes import JOBWORKER, supervise
+
+    _adopt(config)
+    tell(f"Starting a worker, beat, and Flower on port {port}. Ctrl-C ends them.")
+    exited = supervise(
+        {
+            "worker": [*JOBWORKER, "worker"],
+            "beat": [*JOBWORKER, "beat"],
+            "flower": [*JOBWORKER, "flower", "--port", str(port)],
+        },
+        grace=_GRACE,
+    )
+    for name, status in exited.items():
+        tell(f"error: {name} exited with status {status}, so the others were stopped. Its output is above")
+    raise typer.Exit(1 if exited else 0)
+
+
+@commands.command(rich_help_panel=PANEL, context_settings=_PASS_THROUGH)
+def worker(context: typer.Context, config: ConfigOption = None) -> None:
+    """Run a worker. Other arguments go to `celery worker`."""
+    # Not the pid: in containers, every worker is process 1.
+    node = f"--hostname=jobworker-{secrets.token_hex(3)}@%h"
+    _celery(config, "worker", node, "--loglevel=info", "--without-mingle", "--without-gossip", *context.args)
+
+
+@commands.command(rich_help_panel=PANEL, context_settings=_PASS_THROUGH)
+def beat(context: typer.Context, config: ConfigOption = None) -> None:
+    """Run beat, which sends the ticks. Other arguments go to `celery beat`."""
+    _celery(config, "beat", "--loglevel=info", *context.args)
+
+
+@commands.command(rich_help_panel=PANEL, context_settings=_PASS_THROUGH)
+def flower(
+    context: typer.Context,
+    address: Annotated[str, Option(envvar="FLOWER_ADDRESS", help="Where to listen.")] = "127.0.0.1",
+    port: FlowerPort = 5555,
+    config: ConfigOption = None,
+) -> None:
+    """Run Flower, the web view. Other arguments go to `celery flower`."""
+    _celery(config, "flower", f"--address={address}", f"--port={port}", *context.args)
+
+
+def _adopt(config: Path | None) -> None:
+    """Check the config while an error can still be shown plainly, and name it to the Celery app."""
+    from jobworker.config import load_config
+
+    load_config(config)
+    if config:
+        os.environ["JOBWORKER_CONFIG"] = str(config.absolute())
+
+
+def _celery(config: Path | None, *arguments: str) -> None:
+    """Become Celery's own command, so that signals and the exit status are its own."""
+    from celery.__main__ import main
+
+    _adopt(config)
+    sys.argv = ["celery", "--app=jobworker.celery.app:app", *arguments]
+    main()

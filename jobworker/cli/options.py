@@ -1,0 +1,48 @@
+"""What several commands take."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from jobworker.errors import InvalidOption
+
+if TYPE_CHECKING:
+    from jobworker.client import Client
+
+ConfigOption = Annotated[
+    Path | None,
+    typer.Option(
+        "--config", "-c", metavar="FILE", help="The config. Default: JOBWORKER_CONFIG, else ./jobworker.toml."
+    ),
+]
+JsonOption = Annotated[bool, typer.Option("--json", help="Print each job as one line of JSON.")]
+JobId = Annotated[str, typer.Argument(metavar="ID")]
+JobIds = Annotated[list[str], typer.Argument(metavar="ID...")]
+
+
+def connect(config: Path | None) -> "closing[Client]":
+    from jobworker.client import Client
+
+    return closing(Client(config))
+
+
+def parse_labels(pairs: list[str] | None) -> dict[str, str]:
+    labels: dict[str, str] = {}
+    for pair in pairs or ():
+        key, equals, value = pair.partition("=")
+        if not key or not equals:
+            raise InvalidOption(f"--label {pair!r}: write KEY=VALUE, such as team=data")
+        if labels.setdefault(key, value) != value:
+            raise InvalidOption(f"--label {key!r} is given two values. Remove one")
+    return labels
+
+
+def parse_duration(flag: str, text: str | None) -> float | None:
+    from jobworker.settings import seconds
+
+    try:
+        return None if text is None else seconds(text)
+    except ValueError as error:
+        raise InvalidOption(f"{flag}: {error}") from None

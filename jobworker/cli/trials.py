@@ -1,0 +1,100 @@
+"""Commands for trying jobworker without an account on any service."""
+
+import json
+import sys
+from typing import TYPE_CHECKING, Annotated, Any, Literal
+
+import typer
+from typer import Argument, Option
+
+from jobworker.cli.options import parse_duration
+from jobworker.cli.text import tell
+from jobworker.errors import InvalidOption
+
+if TYPE_CHECKING:
+    from jobworker.simulators.server import Simulator
+
+commands = typer.Typer()
+PANEL = "Trying it"
+
+_FAULT_FORM = "NAME[,on=CALL][,times=N|always][,seconds=S]"
+
+
+@commands.command(rich_help_panel=PANEL)
+def demo() -> None:
+    """Run jobs through real workers against simulators, and kill a worker on the way."""
+    from jobworker.cli.views import Board
+    from jobworker.demo.play import play
+
+    with Board(sys.stdout, ids=False) as board:
+        verdict = play(board)
+    print("", *verdict.figures, sep="\n")
+    for disagreement in verdict.disagreements:
+        tell(f"error: {disagreement}")
+    if verdict.disagreements:
+        raise typer.Exit(1)
+    print("They agree: one run for each attempt, and every change told in order.")
+
+
+@commands.command(rich_help_panel=PANEL)
+def simulate(
+    service: Annotated[str, Argument(help="Such as databricks, beast or webhook.")],
+    port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 0,
+    duration: Annotated[
+        str, Option("--duration", metavar="DURATION", help="How long each run takes.")
+    ] = "5s",
+    outcome: Annotated[
+        Literal["succeeded", "failed", "cancelled", "timed_out"], Option(help="How each run ends.")
+    ] = "succeeded",
+    fault: Annotated[
+        list[str] | None, Option(metavar="ORDER", help="Such as lost_reply,on=create,times=2. Repeatable.")
+    ] = None,
+) -> None:
+    """Serve one simulator on loopback, and print the config table that points to it."""
+    from jobworker import plugins
+    from jobworker.demo.tables import toml_table
+    from jobworker.processes import StopSignal
+    from jobworker.simulators.service import Plan, ServiceSimulator
+
+    plan = Plan(outcome, duration=parse_duration("--duration", duration) or 0)
+    simulator_class = plugins.load("simulators", service)
+    try:
+        simulator = simulator_class(port)
+    except OSError as error:
+        raise InvalidOption(f"cannot listen on port {port}: {error.strerror}. Pass another --port") from None
+    for order in fault or ():
+        _inject(simulator, order)
+    if isinstance(simulator, ServiceSimulator):
+        simulator.plan = plan
+        table = toml_table(f"connections.{service}", simulator.settings())
+        table += f"# A spec to try: {json.dumps(simulator.spec('example'))}\n"
+    else:
+        table = toml_table(f"sinks.{service}", simulator.settings())
+    with StopSignal() as stop, simulator:
+        print(table)
+        tell(f"Simulating {service} at {simulator.url}. Ctrl-C ends it.")
+        stop.wait()
+
+
+def _inject(simulator: "Simulator", order: str) -> None:
+    from jobworker.settings import seconds
+
+    name: Any
+    name, *details = (word.strip() for word in order.split(","))
+    arguments: dict[str, Any] = {}
+    try:
+        for detail in details:
+            match detail.split("="):
+                case ["on", kind]:
+                    arguments["on"] = kind
+                case ["times", "always"]:
+                    arguments["times"] = None
+                case ["times", count] if count.isdecimal():
+                    arguments["times"] = int(count)
+                case ["seconds", duration]:
+                    arguments["seconds"] = seconds(duration)
+                case _:
+                    raise ValueError(f"cannot read {detail!r}. Write {_FAULT_FORM}")
+        simulator.inject(name, **arguments)
+    except ValueError as error:
+        raise InvalidOption(f"--fault {order}: {error}") from None

@@ -1,0 +1,1 @@
+"""Jobs through real worker and beat processes against the simulators, judged by the simulators' records."""

@@ -1,0 +1,83 @@
+import os
+import signal
+import socket
+from types import SimpleNamespace
+
+import pytest
+
+from jobworker.demo.script import Part
+from jobworker.demo.verdict import judge
+from jobworker.job import State
+from jobworker.simulators.databricks import DatabricksSimulator
+from jobworker.simulators.service import FOREVER, Plan
+from jobworker.simulators.webhook import WebhookReceiver
+
+
+def check_a_whole_demo(shell):
+    with socket.create_server(("127.0.0.1", 0)) as decoy:
+        url = f"redis://127.0.0.1:{decoy.getsockname()[1]}/0"
+        shell.environment |= dict.fromkeys(("JOBWORKER_REDIS_URL", "REDIS_URL", "CELERY_BROKER_URL"), url)
+        out = shell.run("demo").stdout
+        decoy.setblocking(False)
+        with pytest.raises(BlockingIOError):
+            decoy.accept()
+    assert "kill -9 worker-1" in out
+    assert "11 (8 succeeded, 2 failed, 1 cancelled), with 13 attempts" in out
+    assert "13 counted by the services (7 on databricks, 6 on beast)" in out
+    assert "KeyError: 'customer_id'" in out
+    assert "\x1b" not in out
+    assert shell.survivors() == []
+    return out
+
+
+@pytest.mark.usefixtures("redis_server")
+def test_the_demo_on_a_real_redis(shell):
+    assert "Redis is a private redis-server" in check_a_whole_demo(shell)
+
+
+def test_the_demo_without_a_redis_server(shell):
+    shell.environment["PATH"] = str(shell.folder)
+    assert "Redis is fakeredis" in check_a_whole_demo(shell)
+
+
+@pytest.mark.parametrize(("send", "number"), [(os.killpg, signal.SIGINT), (os.kill, signal.SIGTERM)])
+def test_an_interrupted_demo_leaves_nothing_behind(shell, send, number):
+    shell.environment["TMPDIR"] = str(shell.folder)
+    demo = shell.start("demo")
+    assert any("queued" in line for line in demo.stdout)
+    assert len(shell.survivors()) >= 3
+    send(demo.pid, number)
+    assert demo.communicate(timeout=60)[1] == ""
+    assert demo.returncode == 130
+    assert shell.survivors() == []
+    assert list(shell.folder.iterdir()) == []
+
+
+CHANGES = [(1, "queued"), (2, "submitting"), (3, "succeeded")]
+
+
+@pytest.mark.parametrize(
+    ("runs", "told", "complaint"),
+    [
+        ([Plan()], [*CHANGES, CHANGES[1]], None),
+        ([Plan(), Plan()], CHANGES, "counted 2 runs"),
+        ([Plan(duration=FOREVER)], CHANGES, "its run is running"),
+        ([Plan()], CHANGES[1:], "3 changes made 2 events"),
+        ([Plan()], CHANGES[::-1], "the receiver was told"),
+    ],
+)
+def test_the_verdict_rests_on_the_other_sides_records(runs, told, complaint):
+    history = [SimpleNamespace(sequence=sequence, state=state) for sequence, state in CHANGES]
+    job = SimpleNamespace(
+        id="j", connection="etl", name="a", state=State.SUCCEEDED, attempt=1, history=lambda: history
+    )
+    with DatabricksSimulator() as service, WebhookReceiver() as receiver:
+        service.script("a", *runs)
+        for number in range(len(runs)):
+            service.add_run(str(number), "a", None, {})
+        receiver.events += [{"subject": "j", "data": {"sequence": n, "state": state}} for n, state in told]
+        verdict = judge([(Part("a", State.SUCCEEDED, (Plan(),)), job)], {"etl": service}, receiver)
+    if complaint:
+        assert complaint in "\n".join(verdict.disagreements)
+    else:
+        assert verdict.disagreements == []
