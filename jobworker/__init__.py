@@ -1,1 +1,61 @@
 """Start long jobs on remote compute services and follow them to their end."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from jobworker.errors import (
+    ConfigError,
+    InvalidOption,
+    InvalidSpec,
+    JobFailed,
+    JobNotFound,
+    JobworkerError,
+    KeyConflict,
+    NewerFormat,
+    ServiceError,
+    StoreUnavailable,
+    UnknownConnection,
+    UsageError,
+    WaitTimeout,
+    WrongState,
+)
+
+if TYPE_CHECKING:
+    from jobworker.client import Attempt, Client, Job
+    from jobworker.job import State
+
+__all__ = [
+    "Attempt",
+    "Client",
+    "ConfigError",
+    "InvalidOption",
+    "InvalidSpec",
+    "Job",
+    "JobFailed",
+    "JobNotFound",
+    "JobworkerError",
+    "KeyConflict",
+    "NewerFormat",
+    "ServiceError",
+    "State",
+    "StoreUnavailable",
+    "UnknownConnection",
+    "UsageError",
+    "WaitTimeout",
+    "WrongState",
+]
+
+# Imported on first use, so that the command line starts fast. `celery -A jobworker` asks for `app`.
+_LAZY = {
+    "Attempt": "jobworker.client",
+    "Client": "jobworker.client",
+    "Job": "jobworker.client",
+    "State": "jobworker.job",
+    "app": "jobworker.celery.app",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _LAZY:
+        raise AttributeError(f"module 'jobworker' has no attribute {name!r}")
+    return getattr(import_module(_LAZY[name]), name)

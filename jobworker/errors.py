@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any
+from typing import Any, Self
 
 from jobworker.redaction import redact
 
@@ -40,6 +40,10 @@ class KeyConflict(UsageError):
 
 class JobNotFound(UsageError, LookupError):
     """No such job is stored."""
+
+    @classmethod
+    def named(cls, job_id: str) -> Self:
+        return cls(f"no job {job_id!r}. Check the id and the namespace; an ended job goes after `retention`.")
 
 
 class WrongState(UsageError):

@@ -123,7 +123,7 @@ class Http:
         # Reading proxies and CA bundles from the environment costs a third of a call, so do it once.
         with requests.Session() as session:
             environment = session.merge_environment_settings(base_url, {}, None, None, None)
-        self._proxies, self._verify = environment["proxies"], environment["verify"]
+        self._proxies, self._verify = environment["proxies"], environment["verify"] or True
 
     def request(
         self,

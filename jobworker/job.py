@@ -43,7 +43,11 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     """Numbers its submissions; 0 before the first."""
     name: str | None = None
     key: str | None = None
+    digest: str | None = None
+    """Of the spec, for a job with a key."""
     labels_json: str = "{}"
+    attached: bool = False
+    """Something else started the run, so there is no spec."""
     created_at: int = 0
     changed_at: int = 0
     started_at: int | None = None
@@ -75,6 +79,31 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     @property
     def labels(self) -> dict[str, str]:
         return msgspec.json.decode(self.labels_json, type=dict[str, str])
+
+
+class Change(msgspec.Struct, frozen=True, array_like=True):
+    """One entry of a job's history."""
+
+    sequence: int
+    state: State
+    at_ms: int
+    attempt: int
+    note: str | None = None
+
+    @property
+    def at(self) -> datetime:
+        return moment(self.at_ms)
+
+
+class Stray(msgspec.Struct, frozen=True):
+    """A run that carries the job's mark but is not the one that is followed."""
+
+    attempt: int
+    remote_id: str
+    url: str | None = None
+    cancelled: bool = False
+    problem: str | None = None
+    """Why it could not be cancelled."""
 
 
 def mark_of(job_id: str, attempt: int) -> str:

@@ -116,6 +116,10 @@ class Backend(ABC, Generic[SettingsT]):
         """Statuses by run id, from a bulk call. The engine calls `poll` for each run left out."""
         return {}
 
+    @property
+    def can_cancel(self) -> bool:
+        return type(self).cancel is not Backend.cancel
+
     def cancel(self, run: Run) -> bool:
         """Ask the service to stop the run; safe to repeat. `False` if the service cannot stop runs."""
         return False

@@ -1,0 +1,1 @@
+"""Celery carries the wake-ups: the app, its thin tasks and its beat entries."""

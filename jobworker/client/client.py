@@ -1,0 +1,157 @@
+"""Submits jobs and finds them again."""
+
+import builtins
+import threading
+import time
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Self, Unpack
+
+from jobworker.client.intake import Intake
+from jobworker.client.job import Job
+from jobworker.client.waiting import watch
+from jobworker.config import ConfigSource, load_config
+from jobworker.engine.connections import Connections
+from jobworker.errors import InvalidOption, JobNotFound, suggest
+from jobworker.job import Json, State
+from jobworker.options import DurationLike, OptionValues, read_options
+from jobworker.settings import seconds
+from jobworker.store import Store, Wake
+from jobworker.store.connect import connect
+from jobworker.store.jobs import Snapshot
+from jobworker.store.outbox import DeadLetter, SinkReport
+
+if TYPE_CHECKING:
+    from celery import Celery
+
+
+class Client:
+    """Safe to share between threads. It connects when it is first used."""
+
+    def __init__(self, config: ConfigSource = None, *, store: Store | None = None) -> None:
+        self.config = load_config(config)
+        self.store = store or Store(connect(self.config.redis_url), self.config.namespace, self._wake)
+        self.connections = Connections(self.config, self.store)
+        self._intake = Intake(self.connections, self.store)
+        self._app: Celery | None = None
+        self._app_lock = threading.Lock()
+
+    def submit(self, connection: str, spec: Json, **options: Unpack[OptionValues]) -> Job:
+        """Store a job. From the moment that this returns, it is followed to its end."""
+        return Job(self, Snapshot(self._intake.submit(connection, spec, options), {}))
+
+    def submit_many(
+        self, connection: str, specs: Iterable[Json], **options: Unpack[OptionValues]
+    ) -> builtins.list[Job]:
+        """Store many jobs, in order. If one is refused, none is stored.
+
+        An item is a spec, or `{"spec": ..., "key": ..., ...}` to have options of its own.
+        """
+        return [
+            Job(self, Snapshot(record, {})) for record in self._intake.submit_many(connection, specs, options)
+        ]
+
+    def attach(self, connection: str, remote_id: str | int, **options: Unpack[OptionValues]) -> Job:
+        """Follow a run that something else started. Attaching it again gives the same job."""
+        return Job(self, Snapshot(self._intake.attach(connection, str(remote_id), options), {}))
+
+    def get(self, job_id: str) -> Job:
+        """The job with this id, or `JobNotFound`."""
+        [found] = self.store.jobs.read([job_id])
+        if found is None:
+            raise JobNotFound.named(job_id)
+        return Job(self, found)
+
+    def find(self, connection: str, key: str) -> Job | None:
+        """The job that has this key, if one is retained."""
+        [found] = self.store.jobs.read_by_key(connection, [key])
+        return found and Job(self, found)
+
+    def list(
+        self,
+        *,
+        state: str | Iterable[str] | None = None,
+        connection: str | None = None,
+        labels: Mapping[str, str] | None = None,
+        since: datetime | DurationLike | None = None,
+        limit: int | None = 100,
+    ) -> builtins.list[Job]:
+        """Jobs, newest first. `since` is a time, or a duration back from now."""
+        if limit is not None and limit < 1:
+            raise InvalidOption(f"limit must be at least 1, not {limit}")
+        found = self.store.jobs.newest_first(
+            states=_states(state),
+            connection=connection,
+            labels=read_options({"labels": labels}).labels or {},
+            since=None if since is None else _since(since),
+            page_size=max(limit or 250, 50 if labels else 1),
+        )
+        return [Job(self, snapshot) for snapshot in islice(found, limit)]
+
+    def watch(self, jobs: Iterable[Job], timeout: DurationLike | None = None) -> Iterator[Job]:
+        """Each job as it is now, then again whenever it changes, until all have ended."""
+        return watch(self.store, jobs, timeout)
+
+    def as_completed(self, jobs: Iterable[Job], timeout: DurationLike | None = None) -> Iterator[Job]:
+        """Each job once, as it ends. `WaitTimeout` if some have not within `timeout`."""
+        return (job for job in self.watch(jobs, timeout) if job.state.ended)
+
+    def service(self, connection: str) -> Any:
+        """The service's other calls. They need its credentials, and keep to the fleet's rate limit."""
+        return self.connections.backend(connection).service()
+
+    def sinks(self) -> builtins.list[SinkReport]:
+        """How each sink that a worker knows of is doing."""
+        return self.store.outbox.sinks()
+
+    def dead_letters(self, sink: str) -> builtins.list[DeadLetter]:
+        """The changes that a sink refused, oldest first."""
+        return list(self.store.outbox.dead_letters(self._known_sink(sink)))
+
+    def replay(self, sink: str) -> int:
+        """Send a sink's dead letters again. Returns how many there were."""
+        return self.store.outbox.replay(self._known_sink(sink))
+
+    def close(self) -> None:
+        self.connections.close()
+        self.store.close()
+        if self._app:
+            self._app.close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _known_sink(self, name: str) -> str:
+        known = {*self.config.sinks, *(sink.name for sink in self.sinks())}
+        if name not in known:
+            raise InvalidOption(f"no sink {name!r}. {suggest(name, known)}")
+        return name
+
+    def _wake(self, wake: Wake) -> None:
+        # Celery takes a while to import, and a client that only reads never needs it.
+        from jobworker.celery.wake import producer_app, send_wake
+
+        with self._app_lock:
+            self._app = self._app or producer_app(self.config)
+        send_wake(self._app, self.config.queue, wake)
+
+
+def _states(wanted: str | Iterable[str] | None) -> set[State]:
+    names = [wanted] if isinstance(wanted, str) else list(wanted or State)
+    for name in names:
+        if name not in set(State):
+            raise InvalidOption(f"no state {name!r}. {suggest(str(name), map(str, State))}")
+    return set(map(State, names))
+
+
+def _since(since: datetime | DurationLike) -> int:
+    try:
+        return int(
+            1000 * (since.timestamp() if isinstance(since, datetime) else time.time() - seconds(since))
+        )
+    except ValueError as error:
+        raise InvalidOption(f"since: {error}") from None

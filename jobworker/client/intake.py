@@ -1,0 +1,120 @@
+"""Checks what a producer hands in, and stores it only if all of it is good."""
+
+import hashlib
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+
+from jobworker.backends.base import Backend
+from jobworker.engine.connections import Connections
+from jobworker.errors import InvalidOption, InvalidSpec, KeyConflict
+from jobworker.job import Json, Record, State
+from jobworker.options import Options, read_options
+from jobworker.spec import digest_of, encode_spec
+from jobworker.store import Store
+from jobworker.store.jobs import NewJob
+from jobworker.store.scripts import milliseconds
+
+_ID_BYTES = 10
+
+
+class Intake:
+    def __init__(self, connections: Connections, store: Store) -> None:
+        self._connections, self._store = connections, store
+
+    def submit(
+        self, connection: str, spec: Json, options: Mapping[str, Any], job_id: str | None = None
+    ) -> Record:
+        job, text = _prepare(self._connections.backend(connection), spec, read_options(options))
+        job.id = job_id or job.id
+        return self._create(connection, [(job, text)])[0]
+
+    def submit_many(self, connection: str, items: Iterable[Json], options: Mapping[str, Any]) -> list[Record]:
+        backend, shared = self._connections.backend(connection), read_options(options)
+        if isinstance(items, Mapping | str):
+            raise InvalidSpec("submit_many takes a list of specs. For one spec, use submit.")
+        jobs = []
+        for place, item in enumerate(items):
+            try:
+                if isinstance(item, dict) and "spec" in item:
+                    jobs.append(_prepare(backend, item["spec"], _own_options(item, options)))
+                else:
+                    jobs.append(_prepare(backend, item, shared))
+            except (InvalidSpec, InvalidOption) as error:
+                raise type(error)(f"item {place}: {error}") from None
+        self._check_keys(connection, [job for job, _ in jobs if job.key])
+        return self._create(connection, jobs)
+
+    def attach(self, connection: str, remote_id: str, options: Mapping[str, Any]) -> Record:
+        backend, checked = self._connections.backend(connection), read_options(options)
+        if not 0 < len(remote_id := remote_id.strip()) <= 500:
+            raise InvalidOption("a remote id has 1 to 500 characters")
+        if checked.retries or checked.delay or checked.on_existing == "rerun":
+            raise InvalidOption(
+                "an attached run has no spec to submit, so it takes no retries, delay or rerun"
+            )
+        run = f"{connection} {backend.settings.endpoint} {remote_id}"
+        job = _new_job(checked)
+        job.id = job.digest = hashlib.sha256(run.encode()).hexdigest()[: 2 * _ID_BYTES]
+        job.endpoint, job.remote_id = backend.settings.endpoint, remote_id
+        return self._create(connection, [(job, b"{}")])[0]
+
+    def _create(self, connection: str, jobs: Sequence[tuple[NewJob, bytes]]) -> list[Record]:
+        records = self._store.jobs.create(connection, jobs)
+        for (job, _), record in zip(jobs, records, strict=True):
+            if job.digest != record.digest:
+                raise _conflict(job, f"job {record.id}")
+        return records
+
+    def _check_keys(self, connection: str, jobs: Sequence[NewJob]) -> None:
+        """Find conflicts before anything is stored, since a long list takes several writes."""
+        stored = self._store.jobs.read_by_key(connection, [job.key or "" for job in jobs])
+        digests: dict[str | None, str | None] = {}
+        for job, found in zip(jobs, stored, strict=True):
+            if digests.setdefault(job.key, job.digest) != job.digest:
+                raise _conflict(job, "an earlier item")
+            if found and found.record.digest != job.digest:
+                state = found.record.state
+                if not (job.rerun and state.ended and state != State.SUCCEEDED):
+                    raise _conflict(job, f"job {found.record.id}")
+
+
+def _own_options(item: Json, shared: Mapping[str, Any]) -> Options:
+    own = {name: value for name, value in item.items() if name != "spec" and value is not None}
+    if isinstance(own.get("labels"), Mapping):
+        own["labels"] = {**(shared.get("labels") or {}), **own["labels"]}
+    return read_options({**shared, **own})
+
+
+def _prepare(backend: Backend[Any], spec: Json, options: Options) -> tuple[NewJob, bytes]:
+    text = encode_spec(spec)
+    backend.check(spec)
+    job = _new_job(options)
+    if options.key:
+        job.digest = digest_of(text)
+    return job, text
+
+
+def _new_job(options: Options) -> NewJob:
+    return NewJob(
+        id=secrets.token_hex(_ID_BYTES),
+        name=options.name,
+        key=options.key,
+        labels_json=msgspec.json.encode(options.labels).decode() if options.labels else None,
+        priority=options.priority,
+        retries=options.retries,
+        retry_delay=milliseconds(options.retry_delay) if options.retries else 0,
+        run_timeout=None if options.run_timeout is None else milliseconds(options.run_timeout),
+        deadline=None if options.deadline is None else milliseconds(options.deadline),
+        delay=milliseconds(options.delay),
+        rerun=options.on_existing == "rerun",
+    )
+
+
+def _conflict(job: NewJob, owner: str) -> KeyConflict:
+    return KeyConflict(
+        f"the key {job.key!r} belongs to {owner}, which has another spec. Use a new key, or "
+        'on_existing="rerun" to replace the spec of a job that ended badly.'
+    )

@@ -1,0 +1,270 @@
+"""A job, as application code holds it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Self
+
+from jobworker.engine.connections import loaded_run
+from jobworker.engine.stop import CANNOT_STOP
+from jobworker.errors import JobFailed, JobNotFound, Throttled, Unavailable, WaitTimeout, WrongState
+from jobworker.job import Change, Json, Record, State, Stray, moment, timestamp
+from jobworker.options import DurationLike
+from jobworker.redaction import redact
+from jobworker.store.jobs import Snapshot
+
+if TYPE_CHECKING:
+    from jobworker.client.client import Client
+
+_LOG_PAUSE = 2.0
+
+
+@dataclass(frozen=True)
+class Attempt:
+    number: int
+    state: State
+    endpoint: str | None
+    remote_id: str | None
+    url: str | None
+    remote_state: str | None
+    error: str | None
+    submitted_at: datetime | None
+    started_at: datetime | None
+    ended_at: datetime | None
+
+
+class Job:
+    """The job as it was when last read. `refresh` reads it again."""
+
+    def __init__(self, client: "Client", snapshot: Snapshot) -> None:
+        self._client = client
+        self._record, self._problems = snapshot
+        self._spec: Json | None = None
+
+    @property
+    def id(self) -> str:
+        return self._record.id
+
+    @property
+    def name(self) -> str | None:
+        return self._record.name
+
+    @property
+    def connection(self) -> str:
+        return self._record.connection
+
+    @property
+    def key(self) -> str | None:
+        return self._record.key
+
+    @property
+    def spec(self) -> Json:
+        """Read when it is first asked for, since it may be large."""
+        if self._spec is None:
+            self._spec = self._client.store.jobs.spec(self.id)
+        return self._spec
+
+    @property
+    def labels(self) -> dict[str, str]:
+        return self._record.labels
+
+    @property
+    def state(self) -> State:
+        return self._record.state
+
+    @property
+    def attempt(self) -> int:
+        """How many attempts have begun."""
+        return self._record.attempt
+
+    @property
+    def remote_id(self) -> str | None:
+        return self._record.remote_id
+
+    @property
+    def error(self) -> str | None:
+        return self._record.error
+
+    @property
+    def error_kind(self) -> str | None:
+        """`remote`, `refused`, `lost`, `cancel`, `run_timeout` or `deadline`."""
+        return self._record.error_kind
+
+    @property
+    def remote_state(self) -> str | None:
+        """The service's own word."""
+        return self._record.remote_state
+
+    @property
+    def url(self) -> str | None:
+        return self._record.url
+
+    @property
+    def cancel_requested(self) -> bool:
+        """Whether a cancel or a timeout has asked the run to stop."""
+        return self._record.stop is not None
+
+    @property
+    def stalled_reason(self) -> str | None:
+        """Why the job is not moving, if something is wrong."""
+        record = self._record
+        if record.state.ended:
+            return None
+        lane = "poll" if record.remote_id else "submit"
+        return (
+            record.stop_problem
+            or record.stalled
+            or record.held
+            or self._problems.get(f"{lane}:{record.connection}")
+            or (record.stop and self._problems.get(f"stop:{record.connection}"))
+        )
+
+    @property
+    def created_at(self) -> datetime:
+        return moment(self._record.created_at)
+
+    @property
+    def started_at(self) -> datetime | None:
+        """When the present attempt was first seen running."""
+        return _moment(self._record.started_at)
+
+    @property
+    def ended_at(self) -> datetime | None:
+        return _moment(self._record.ended_at)
+
+    def as_dict(self) -> Json:
+        """The attributes above, as JSON holds them."""
+        record = self._record
+        times = {
+            "created_at": record.created_at,
+            "started_at": record.started_at,
+            "ended_at": record.ended_at,
+        }
+        names = (
+            *("id", "name", "connection", "key", "spec", "labels", "state", "attempt", "remote_id", "error"),
+            *("error_kind", "remote_state", "url", "cancel_requested", "stalled_reason"),
+        )
+        return {
+            **{name: getattr(self, name) for name in names},
+            "state": record.state.value,
+            **{name: time and timestamp(time) for name, time in times.items()},
+        }
+
+    def refresh(self) -> Self:
+        [found] = self._client.store.jobs.read([self.id])
+        if found is None:
+            raise JobNotFound.named(self.id)
+        return self.update(found)
+
+    def update(self, snapshot: Snapshot) -> Self:
+        """Take on a reading that was made for many jobs at once."""
+        if snapshot.record.attempt != self._record.attempt:
+            self._spec = None  # a rerun may have replaced it
+        self._record, self._problems = snapshot
+        return self
+
+    def cancel(self) -> Self:
+        """Ask the job to stop. It ends when the service says so. An ended job stays as it is."""
+        known = self.connection in self._client.config.connections
+        unstoppable = known and not self._client.connections.backend(self.connection).can_cancel
+        self._client.store.jobs.cancel(self.id, CANNOT_STOP if unstoppable else None)
+        return self.refresh()
+
+    def retry(self) -> Self:
+        """Queue an ended job for another attempt, with its retries and its deadline as new."""
+        if self._record.attached:
+            raise WrongState(
+                f"job {self.id} follows a run that something else started, so it has no spec to retry."
+            )
+        queued = self._client.store.jobs.retry(self.id)
+        self.refresh()
+        if not queued:
+            raise WrongState(
+                f"job {self.id} is {self.state}. Only an ended job can be retried: cancel it first."
+            )
+        return self
+
+    def wait(self, timeout: DurationLike | None = None) -> Self:
+        """The job, once it has ended in any state. Else `WaitTimeout`, and the job goes on."""
+        for _ in self._client.watch([self], timeout):
+            pass
+        return self
+
+    def result(self, timeout: DurationLike | None = None) -> Json:
+        """The outputs, once the job has succeeded. `JobFailed` if it ends otherwise."""
+        if self.wait(timeout).state != State.SUCCEEDED:
+            raise JobFailed(f"job {self.id} ended as {self.state}: {self.error}", self)
+        return self.outputs()
+
+    def outputs(self) -> Json:
+        """What the run gave back. Empty unless the job has succeeded."""
+        return self._client.store.jobs.outputs(self.id)
+
+    def history(self) -> list[Change]:
+        return self._client.store.jobs.history(self.id)
+
+    def attempts(self) -> list[Attempt]:
+        return [
+            Attempt(
+                *(record.attempt, record.state, record.endpoint, record.remote_id, record.url),
+                *(record.remote_state, record.error),
+                *map(_moment, (record.submitted_at, record.started_at, record.ended_at)),
+            )
+            for record in self._attempt_records()
+        ]
+
+    def strays(self) -> list[Stray]:
+        return self._client.store.jobs.strays(self.id)
+
+    def logs(self, follow: bool = False) -> Iterator[str]:
+        """The latest run's lines, from the service. With `follow`, also those to come, until the job ends."""
+        cursors: dict[int, object] = {}
+        while True:
+            # Read the state first: lines written just before the end then cannot be missed.
+            ended = self.refresh().state.ended
+            runs = [record for record in self._attempt_records() if record.remote_id]
+            followed = min(cursors, default=runs[-1].attempt if runs else 0)
+            try:
+                for record in runs:
+                    if record.attempt >= followed:
+                        yield from self._new_lines(record, cursors)
+            except (Unavailable, Throttled):
+                if ended or not follow:
+                    raise
+            if ended or not follow:
+                return
+            self._pause()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Job) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        return f"<Job {self.id} on {self.connection}: {self.state}>"
+
+    def _attempt_records(self) -> list[Record]:
+        earlier = self._client.store.jobs.earlier_attempts(self.id)
+        return earlier if len(earlier) >= self.attempt else [*earlier, self._record]
+
+    def _new_lines(self, record: Record, cursors: dict[int, object]) -> Iterator[str]:
+        backend = self._client.connections.backend_at(record.connection, record.endpoint)
+        run = loaded_run(record.remote_id, record.handle, record.url)
+        while True:
+            page = backend.logs(run, cursors.get(record.attempt))
+            cursors[record.attempt] = page.cursor
+            if not page.lines:
+                return
+            yield from map(redact, page.lines)
+
+    def _pause(self) -> None:
+        interval = self._client.config.connection(self.connection).poll_interval
+        try:
+            self.wait(min(_LOG_PAUSE, interval))
+        except WaitTimeout:
+            return
+
+
+def _moment(milliseconds: int | None) -> datetime | None:
+    return None if milliseconds is None else moment(milliseconds)

@@ -1,0 +1,94 @@
+"""What workers do: plain code over the store, the backends and the sinks. No Celery."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+from jobworker import plugins
+from jobworker.config import Config
+from jobworker.engine.connections import Connections
+from jobworker.engine.deliver import Delivery
+from jobworker.engine.lane import CALLS_AT_ONCE, Lane
+from jobworker.engine.poll import PollLane
+from jobworker.engine.stop import StopLane
+from jobworker.engine.submit import SubmitLane
+from jobworker.engine.turn import Turn
+from jobworker.store import Store, Wake
+
+log = logging.getLogger(__name__)
+
+_CONNECTION_LANES = (SubmitLane, PollLane, StopLane)
+
+
+class Engine:
+    """One for each worker process. Its methods may run in many threads at once."""
+
+    def __init__(self, config: Config, store: Store) -> None:
+        self.config, self.store = config, store
+        self.connections = Connections(config, store)
+        self._stopping = threading.Event()
+        self._lanes: dict[tuple[str, str], Lane[Any] | Delivery] = {}
+        for name in config.connections:
+            for lane in _CONNECTION_LANES:
+                # Threads of its own, so that a service that hangs holds up no other work.
+                threads = ThreadPoolExecutor(CALLS_AT_ONCE, f"{lane.kind}-{name}")
+                self._lanes[lane.kind, name] = lane(name, config, store, self.connections, threads)
+        for name, settings in config.sinks.items():
+            sink = plugins.load("sinks", settings.kind)(settings, config.namespace)
+            self._lanes["deliver", name] = Delivery(name, sink, config, store)
+
+    def serves(self, wake: Wake) -> bool:
+        """Whether this process's config has the connection or the sink."""
+        return (wake.kind, wake.name) in self._lanes
+
+    def take_turn(self, wake: Wake) -> None:
+        """Do a lane's work for a moment and arm its next turn, unless the wake-up is stale."""
+        if lease := self.store.lanes.begin_turn(wake, self.config.lease):
+            with Turn(self.store, lease, self.config.lease, self._stopping) as turn:
+                self._lanes[wake.kind, wake.name].run(turn)
+
+    def sweep(self) -> None:
+        """Free expired leases, fire timeouts, drop old jobs and re-arm lanes that lost their wake-up."""
+        limits = {name: settings.max_active for name, settings in self.config.connections.items()}
+        self._in_steps(
+            lambda: self.store.lanes.sweep(
+                retention=self.config.retention, patience=self.config.tick, max_active=limits
+            )
+        )
+
+    def kick(self) -> None:
+        """Start a delivery for each sink that has changes waiting and none under way."""
+        self._in_steps(self._kick_step)
+
+    def run_overdue_ticks(self) -> None:
+        """Stand in for a beat that is not running, or whose messages do not get through."""
+        ticks = {"sweep": self.sweep, "kick": self.kick}
+        for name in self.store.lanes.claim_overdue_ticks(after=1.5 * self.config.tick):
+            ticks[name]()
+
+    def stop(self) -> None:
+        """Start no further call. Turns commit the calls in flight and hand their lanes on."""
+        self._stopping.set()
+
+    def close(self) -> None:
+        self.stop()
+        for lane in self._lanes.values():
+            lane.close()
+        self.connections.close()
+
+    def _kick_step(self) -> bool:
+        caps = {name: settings.max_backlog for name, settings in self.config.sinks.items()}
+        more, dropped = self.store.outbox.kick(
+            max_backlog=caps, retention=self.config.retention, patience=self.config.tick
+        )
+        for sink, count in dropped.items():
+            log.error("sink %s is past its max_backlog: dropped its %d oldest changes", sink, count)
+        return more
+
+    def _in_steps(self, step: Callable[[], bool]) -> None:
+        next_tick = time.monotonic() + self.config.tick
+        while step() and time.monotonic() < next_tick:
+            pass

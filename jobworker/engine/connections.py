@@ -1,0 +1,63 @@
+"""A process's backends, one for each connection of its config."""
+
+import json
+from typing import Any
+
+from jobworker import plugins
+from jobworker.backends.base import Backend, Run
+from jobworker.config import Config
+from jobworker.engine.pacer import Pacer
+from jobworker.errors import Denied
+from jobworker.job import Json
+from jobworker.store import Store
+from jobworker.store.work import StoredRun
+
+
+class Connections:
+    def __init__(self, config: Config, store: Store) -> None:
+        self._config, self._store = config, store
+        self._backends: dict[str, Backend[Any]] = {}
+
+    def backend(self, name: str) -> Backend[Any]:
+        if name not in self._backends:
+            settings = self._config.connection(name)
+            pacer = Pacer(self._store, name, settings.rate_limit)
+            self._backends.setdefault(name, plugins.load("backends", settings.kind)(settings, pacer.wait))
+        return self._backends[name]
+
+    def backend_at(self, name: str, endpoint: str | None) -> Backend[Any]:
+        """The backend for an attempt that was sent to `endpoint`.
+
+        Elsewhere its remote id could name a stranger's run, and credentials go only to configured hosts.
+        """
+        own = self._config.connection(name)
+        if endpoint in (None, own.endpoint):
+            return self.backend(name)
+        for other, settings in self._config.connections.items():
+            if (settings.kind, settings.endpoint) == (own.kind, endpoint):
+                return self.backend(other)
+        raise Denied(
+            f"this attempt was sent to {endpoint}, but connection {name!r} now points to {own.endpoint}. "
+            "Add a connection for the old address, under any name, until the run has ended."
+        )
+
+    def close(self) -> None:
+        for backend in self._backends.values():
+            backend.close()
+
+
+def pack(value: Json | None) -> str | None:
+    """A handle or a memo as the opaque text that passes through Lua."""
+    return None if value is None else json.dumps(value, separators=(",", ":"))
+
+
+def unpack(text: str | None) -> Json | None:
+    return json.loads(text) if text else None
+
+
+def stored_run(backend: Backend[Any], run: Run) -> StoredRun:
+    return StoredRun(backend.settings.endpoint, str(run.id), run.url, pack(run.handle or None))
+
+
+def loaded_run(remote_id: str | None, handle: str | None, url: str | None = None) -> Run:
+    return Run(remote_id or "", url, unpack(handle) or {})

@@ -1,0 +1,148 @@
+"""Hands a sink its changes in batches, and lets go of each only after the answer."""
+
+import logging
+import random
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from jobworker.config import Config
+from jobworker.engine.health import describe, unhealthy
+from jobworker.engine.lane import INTERRUPTIONS
+from jobworker.engine.turn import Turn
+from jobworker.errors import Refused, Unavailable
+from jobworker.job import Record
+from jobworker.sinks.base import Sink
+from jobworker.store import Store
+from jobworker.store.outbox import Source
+
+log = logging.getLogger(__name__)
+
+_PAGE = 1000
+# A sink that wants few of the changes still gets full batches, from at most this many pages.
+_PAGES_A_BATCH = 20
+_WITNESSES = 3
+
+
+class _Numbered(NamedTuple):
+    number: int
+    record: Record
+
+
+class _Batch(NamedTuple):
+    source: Source
+    changes: list[_Numbered]
+    through: int
+    """The number past the last change that was read, wanted or not."""
+    behind: int
+    """How many changes come after it."""
+
+
+class Delivery:
+    def __init__(self, name: str, sink: Sink[Any], config: Config, store: Store) -> None:
+        self._name, self._sink, self._config, self._store = name, sink, config, store
+
+    def run(self, turn: Turn) -> None:
+        health, again = None, True
+        try:
+            while again and turn.may_claim:
+                again = self._deliver_batch(turn)
+        except INTERRUPTIONS:
+            pass
+        except Exception as error:
+            health = unhealthy(error, self._config)
+            log.warning("sink %s took no changes: %s", self._name, health.problem)
+        turn.insist(lambda: self._store.lanes.end_turn(turn.lease, again=again, health=health))
+
+    def close(self) -> None:
+        self._sink.close()
+
+    def _deliver_batch(self, turn: Turn) -> bool:
+        """Returns whether a backlog lasts. What arrives after the last batch waits for the next kick."""
+        batch = self._read(turn)
+        if batch is None:
+            return False
+        if batch.changes:
+            self._send(turn, batch, batch.changes)
+        if not batch.changes or batch.changes[-1].number + 1 < batch.through:
+            self._store.outbox.commit(turn.lease, batch.source, batch.through)
+        return batch.behind > 0 or batch.source == "replay"
+
+    def _read(self, turn: Turn) -> _Batch | None:
+        most, states = self._sink.settings.max_batch, self._sink.settings.states
+        changes: list[_Numbered] = []
+        batch = None
+        for _ in range(_PAGES_A_BATCH):
+            page = self._store.outbox.read(
+                turn.lease, limit=min(most, _PAGE), after=batch.through if batch else None
+            )
+            if page is None:
+                return None
+            through = page.first
+            for record in page.records:
+                if len(changes) == most:
+                    break
+                if record.state in states:
+                    changes.append(_Numbered(through, record))
+                through += 1
+            batch = _Batch(page.source, changes, through, page.tail - through)
+            if len(changes) == most or not batch.behind or page.source == "replay":
+                break
+        return batch
+
+    def _send(self, turn: Turn, batch: _Batch, changes: Sequence[_Numbered]) -> None:
+        last = changes[-1]
+        try:
+            self._call(turn, [change.record for change in changes])
+        except Refused as error:
+            refusal = error
+        else:
+            self._check(
+                turn,
+                self._store.outbox.commit(turn.lease, batch.source, last.number + 1, accepted=last.record),
+            )
+            return
+
+        if len(changes) > 1:
+            half = len(changes) // 2
+            self._send(turn, batch, changes[:half])
+            self._send(turn, batch, changes[half:])
+        elif self._accepts_another(turn, batch, last):
+            log.error(
+                "job %s: sink %s refused change %d: %s",
+                last.record.id,
+                self._name,
+                last.record.sequence,
+                refusal,
+            )
+            kept = self._store.outbox.bury(
+                turn.lease, batch.source, last.number + 1, refused=last.record, error=describe(refusal)
+            )
+            self._check(turn, kept)
+        else:
+            raise Unavailable(f"the sink refuses every change: {refusal}")
+
+    def _accepts_another(self, turn: Turn, batch: _Batch, refused: _Numbered) -> bool:
+        """Whether the fault is this change's. A sink that refuses them all is down, and loses none."""
+        for witness in self._witnesses(batch, refused):
+            with suppress(Refused):
+                self._call(turn, [witness])
+                return True
+        return False
+
+    def _witnesses(self, batch: _Batch, refused: _Numbered) -> Iterator[Record]:
+        """Changes that can be sent without breaking any job's order: a repeat, or a job's next."""
+        if accepted := self._store.outbox.last_accepted(self._name):
+            yield accepted
+        later = (change.record for change in reversed(batch.changes) if change.number > refused.number)
+        next_of_each_job = list({record.id: record for record in later}.values())
+        yield from random.sample(next_of_each_job, min(_WITNESSES, len(next_of_each_job)))
+
+    def _call(self, turn: Turn, records: Sequence[Record]) -> None:
+        turn.wait_to_call(0)
+        self._sink.send(records)
+
+    @staticmethod
+    def _check(turn: Turn, lease_is_good: bool) -> None:
+        if not lease_is_good:
+            turn.halt()

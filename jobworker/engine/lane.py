@@ -1,0 +1,114 @@
+"""The loop that a connection's lanes share: claim, call side by side, commit together."""
+
+import logging
+import math
+import random
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from concurrent.futures import Executor, Future, wait
+from typing import ClassVar, Generic, Protocol, TypeVar
+
+from jobworker.config import Config
+from jobworker.engine.connections import Connections
+from jobworker.engine.health import Vitals, describe, longest_backoff
+from jobworker.engine.turn import Turn, TurnOver, current_turn
+from jobworker.errors import StoreUnavailable
+from jobworker.store import Store
+from jobworker.store.lanes import Health
+from jobworker.store.scripts import milliseconds
+
+log = logging.getLogger(__name__)
+
+CALLS_AT_ONCE = 128
+# Calls that end within this time are committed together; a slower one holds none of them back.
+_COMMIT_EVERY = 0.1
+_FIRST_POLL = 1.0
+
+OutcomeT = TypeVar("OutcomeT")
+Outcome_co = TypeVar("Outcome_co", covariant=True)
+
+
+class Step(Protocol[Outcome_co]):
+    """One thread's piece of work. It gives outcomes to commit, and further steps."""
+
+    def __call__(self) -> Sequence["Outcome_co | Step[Outcome_co]"]: ...
+
+
+INTERRUPTIONS = (TurnOver, StoreUnavailable)
+"""Raised before a call is made. They say nothing of the job or the service."""
+
+
+class Lane(ABC, Generic[OutcomeT]):
+    kind: ClassVar[str]
+
+    def __init__(
+        self, name: str, config: Config, store: Store, connections: Connections, threads: Executor
+    ) -> None:
+        self.name, self.config, self.store, self.connections = name, config, store, connections
+        self.settings = config.connection(name)
+        self.vitals = Vitals(config)
+        self.first_poll = min(_FIRST_POLL, self.settings.poll_interval)
+        self._threads = threads
+        # About a second's calls. More would wait for the rate limit under our lease, out of others' reach.
+        self._most_steps = min(math.ceil(self.settings.rate_limit), CALLS_AT_ONCE)
+
+    @abstractmethod
+    def claim(self, turn: Turn, calls: int) -> Sequence[Step[OutcomeT]]:
+        """Claim about as much work as this many calls can do."""
+
+    @abstractmethod
+    def commit(self, turn: Turn, outcomes: Sequence[OutcomeT], health: Health | None) -> None: ...
+
+    def run(self, turn: Turn) -> None:
+        running: set[Future[Sequence[OutcomeT | Step[OutcomeT]]]] = set()
+        steps = self._claim(turn, self._most_steps)
+        while steps or running:
+            running.update(self._threads.submit(self._take, turn, step) for step in steps)
+            done, running = wait(running, timeout=_COMMIT_EVERY)
+            results = [result for future in done for result in future.result()]
+            self._commit(turn, [result for result in results if not callable(result)])
+            steps = [result for result in results if callable(result)]
+            steps += self._claim(turn, self._most_steps - len(running) - len(steps))
+        # Claims that are left although nothing stopped the turn are damaged: do not spin on them.
+        leftover_wait = 0 if turn.over else self.settings.poll_interval
+        turn.insist(lambda: self.store.lanes.end_turn(turn.lease, wait=leftover_wait))
+
+    def close(self) -> None:
+        self._threads.shutdown(cancel_futures=True)
+
+    def note_failure(self, turn: Turn, job_id: str, error: Exception) -> str:
+        """Account for a failed call about a job, and say what went wrong."""
+        if isinstance(error, INTERRUPTIONS):
+            raise error
+        if self.vitals.failed(job_id, error):
+            turn.halt()
+        problem = describe(error)
+        log.warning("job %s: %s on %s failed: %s", job_id, self.kind, self.name, problem)
+        return problem
+
+    def backoff_ms(self, setbacks: int) -> int:
+        wait = min(0.5 * 2 ** min(setbacks, 20), longest_backoff(self.config))
+        return milliseconds(wait * random.uniform(0.5, 1))
+
+    def _claim(self, turn: Turn, calls: int) -> list[Step[OutcomeT]]:
+        try:
+            return list(self.claim(turn, calls)) if calls > 0 and turn.may_claim else []
+        except StoreUnavailable:
+            turn.halt()
+            return []
+
+    def _commit(self, turn: Turn, outcomes: Sequence[OutcomeT]) -> None:
+        health = self.vitals.take_news()
+        if outcomes or health:
+            turn.insist(lambda: self.commit(turn, outcomes, health))
+
+    def _take(self, turn: Turn, step: Step[OutcomeT]) -> Sequence[OutcomeT | Step[OutcomeT]]:
+        """A step that gives no outcome leaves its job claimed, and the turn's end puts it back."""
+        current_turn.set(turn)
+        try:
+            return [] if turn.over else step()
+        except INTERRUPTIONS:
+            turn.halt()
+        except Exception:
+            log.exception("a %s step on %s failed unexpectedly", self.kind, self.name)
+        return []

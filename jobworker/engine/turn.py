@@ -1,0 +1,85 @@
+"""A turn at a lane: a lease that is renewed for as long as the worker lives."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Self
+
+import backoff
+
+from jobworker.errors import JobworkerError, StoreUnavailable
+from jobworker.store import Store
+
+log = logging.getLogger(__name__)
+
+# A busy lane hands its worker slot back this often, so that even one slot serves every lane.
+_SLICE = 2.0
+
+
+class TurnOver(JobworkerError):
+    """The call was not made, since the turn may start no more of them."""
+
+
+class Turn:
+    def __init__(self, store: Store, lease: str, duration: float, stopping: threading.Event) -> None:
+        self.lease = lease
+        self._store, self._duration, self._stopping = store, duration, stopping
+        self._began = time.monotonic()
+        self._good_until = self._began + duration
+        self._halted = False
+        self._done = threading.Event()
+
+    def __enter__(self) -> Self:
+        threading.Thread(target=self._renew, name=f"lease-{self.lease}", daemon=True).start()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._done.set()
+
+    @property
+    def over(self) -> bool:
+        """Judged by our own clock, so that a worker that was frozen knows it without asking Redis."""
+        return self._halted or self._stopping.is_set() or time.monotonic() >= self._good_until
+
+    @property
+    def may_claim(self) -> bool:
+        return not self.over and time.monotonic() < self._began + _SLICE
+
+    def halt(self) -> None:
+        self._halted = True
+
+    def wait_to_call(self, seconds: float) -> None:
+        """Wait, and raise `TurnOver` unless a call may then be made."""
+        until = time.monotonic() + seconds
+        while not self.over:
+            if (left := until - time.monotonic()) <= 0:
+                return
+            time.sleep(min(left, 0.5))
+        raise TurnOver("the turn is over")
+
+    def insist(self, write: Callable[[], object]) -> None:
+        """Ride out a restart of Redis: what a service has just told us may be dear to learn again."""
+        backoff.on_exception(
+            backoff.constant,
+            StoreUnavailable,
+            interval=0.5,
+            max_time=self._duration,
+            giveup=lambda _: self._stopping.is_set(),
+            logger=None,
+        )(write)()
+
+    def _renew(self) -> None:
+        while not self._done.wait(self._duration / 4):
+            asked = time.monotonic()
+            try:
+                if not self._store.lanes.renew(self.lease, self._duration):
+                    self.halt()
+                    return
+                self._good_until = asked + self._duration
+            except JobworkerError as error:
+                log.warning("could not renew the lease %s: %s", self.lease, error)
+
+
+current_turn: ContextVar[Turn | None] = ContextVar("current_turn", default=None)

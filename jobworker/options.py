@@ -1,0 +1,58 @@
+"""The options of `submit`."""
+
+from collections.abc import Mapping
+from datetime import timedelta
+from typing import Annotated, Any, Literal, TypedDict
+
+from pydantic import Field, ValidationError
+
+from jobworker.errors import InvalidOption
+from jobworker.settings import Duration, PositiveDuration, Table, explain
+
+DurationLike = float | str | timedelta
+
+_Text = Annotated[str, Field(min_length=1, max_length=500, strict=True)]
+Labels = Annotated[dict[_Text, Annotated[str, Field(max_length=500, strict=True)]], Field(max_length=32)]
+
+
+class Options(Table):
+    key: _Text | None = None
+    """The same connection and key give the same job, while it is retained."""
+    on_existing: Literal["return", "rerun"] = "return"
+    """With a key that is taken: return that job, or run it again if it ended badly."""
+    run_timeout: PositiveDuration | None = None
+    """Stop an attempt this long after its submission."""
+    deadline: PositiveDuration | None = None
+    """Give up on the job after this long, queueing and retries included."""
+    retries: int = Field(default=0, ge=0, le=1000, strict=True)
+    """How often to repeat an attempt that failed or timed out remotely."""
+    retry_delay: Duration = 10.0
+    """The wait before each retry."""
+    priority: int = Field(default=0, ge=-(10**9), le=10**9, strict=True)
+    """A higher priority goes first."""
+    delay: Duration = 0.0
+    """The wait before the first attempt."""
+    name: _Text | None = None
+    labels: Labels | None = None
+
+
+class OptionValues(TypedDict, total=False):
+    """`Options` as keywords, for editors and type checkers. `None` means the default."""
+
+    key: str | None
+    on_existing: Literal["return", "rerun"] | None
+    run_timeout: DurationLike | None
+    deadline: DurationLike | None
+    retries: int | None
+    retry_delay: DurationLike | None
+    priority: int | None
+    delay: DurationLike | None
+    name: str | None
+    labels: Mapping[str, str] | None
+
+
+def read_options(values: Mapping[str, Any]) -> Options:
+    try:
+        return Options.model_validate({name: value for name, value in values.items() if value is not None})
+    except ValidationError as error:
+        raise InvalidOption(f"wrong option: {explain(error)}") from None

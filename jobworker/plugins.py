@@ -1,0 +1,32 @@
+"""Finds backends, sinks and simulators by entry point: ours like anyone's."""
+
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
+from typing import Any, Literal
+
+from jobworker.errors import ConfigError, suggest
+
+Group = Literal["backends", "sinks", "simulators"]
+
+
+@cache
+def _installed() -> EntryPoints:
+    return EntryPoints(
+        point
+        for group in ("backends", "sinks", "simulators")
+        for point in entry_points(group=f"jobworker.{group}")
+    )
+
+
+def names(group: Group) -> list[str]:
+    return sorted(_installed().select(group=f"jobworker.{group}").names)
+
+
+def load(group: Group, name: str) -> Any:
+    """The class that is installed under this name."""
+    if name not in names(group):
+        raise ConfigError(f"no kind {name!r}. {suggest(name, names(group))}")
+    try:
+        return _installed().select(group=f"jobworker.{group}")[name].load()
+    except (ImportError, AttributeError) as error:
+        raise ConfigError(f"the plugin for {name!r} does not load: {error}. Install it again.") from error

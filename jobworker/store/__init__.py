@@ -1,0 +1,28 @@
+"""Redis. Nothing else speaks to it."""
+
+from collections.abc import Callable
+
+from redis import Redis
+
+from jobworker.store.jobs import Jobs
+from jobworker.store.lanes import Lanes
+from jobworker.store.outbox import Outbox
+from jobworker.store.scripts import Scripts, Wake
+from jobworker.store.work import Work
+
+__all__ = ["Store", "Wake"]
+
+
+class Store:
+    """`wake` is called whenever a change leaves a lane with work and no task on its way."""
+
+    def __init__(self, redis: Redis, namespace: str, wake: Callable[[Wake], None]) -> None:
+        self._redis = redis
+        scripts = Scripts(redis, namespace, wake)
+        self.jobs = Jobs(scripts)
+        self.lanes = Lanes(scripts)
+        self.work = Work(scripts)
+        self.outbox = Outbox(scripts)
+
+    def close(self) -> None:
+        self._redis.close()

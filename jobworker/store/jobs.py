@@ -1,0 +1,163 @@
+"""Storing, reading and steering jobs: what a client needs of Redis."""
+
+import json
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Literal, NamedTuple
+
+import msgspec
+from redis import RedisError
+from redis.client import PubSub
+
+from jobworker.errors import JobNotFound
+from jobworker.job import Change, Json, Record, State, Stray
+from jobworker.store.scripts import Scripts
+
+# Bounds on one script's work, so that no call holds Redis for long.
+_JOBS_A_CALL = 250
+_BYTES_A_CALL = 2 * 1024 * 1024
+
+decode_record = msgspec.json.Decoder(Record).decode
+
+
+class NewJob(msgspec.Struct, omit_defaults=True, gc=False):
+    """The first fields of a record. Durations are milliseconds."""
+
+    id: str
+    name: str | None = None
+    key: str | None = None
+    digest: str | None = None
+    labels_json: str | None = None
+    priority: int = 0
+    retries: int = 0
+    retry_delay: int = 0
+    run_timeout: int | None = None
+    deadline: int | None = None
+    delay: int = 0
+    rerun: bool = False
+    endpoint: str | None = None
+    remote_id: str | None = None
+    """Of a run to follow, instead of submitting one."""
+
+
+class Snapshot(NamedTuple):
+    record: Record
+    problems: Mapping[str, str]
+    """Why lanes are held back, by "<kind>:<connection>"."""
+
+
+class Jobs:
+    def __init__(self, scripts: Scripts) -> None:
+        self._scripts = scripts
+
+    def create(self, connection: str, jobs: Sequence[tuple[NewJob, bytes]]) -> list[Record]:
+        """Store jobs with their specs. Where the id or the key is taken, the record is that job's."""
+        records: list[Record] = []
+        for batch in _batches(jobs):
+            new, specs = zip(*batch, strict=True)
+            answer = self._scripts.run("create", *specs, connection=connection, jobs=new)
+            records += map(decode_record, answer.texts)
+        return records
+
+    def read(self, ids: Sequence[str]) -> list[Snapshot | None]:
+        return self._read("ids", ids)
+
+    def read_by_key(self, connection: str, keys: Sequence[str]) -> list[Snapshot | None]:
+        return self._read("keys", keys, connection)
+
+    def newest_first(
+        self,
+        *,
+        states: Collection[State],
+        connection: str | None,
+        labels: Mapping[str, str],
+        since: int | None,
+        page_size: int,
+    ) -> Iterator[Snapshot]:
+        before = None
+        while before != "":
+            page, texts, _ = self._scripts.run(
+                "list",
+                states=list(states),
+                connection=connection,
+                labels=labels or None,
+                since=since,
+                before=before,
+                limit=min(page_size, _JOBS_A_CALL),
+            )
+            before, problems = page["next"], dict(page.get("problems", ()))
+            yield from (Snapshot(decode_record(text), problems) for text in texts)
+
+    def spec(self, job_id: str) -> Json:
+        spec: Json = json.loads(self._part(job_id, "spec")[0])
+        return spec
+
+    def outputs(self, job_id: str) -> Json:
+        texts = self._part(job_id, "outputs")
+        return json.loads(texts[0]) if texts else {}
+
+    def history(self, job_id: str) -> list[Change]:
+        return [msgspec.json.decode(text, type=Change) for text in self._part(job_id, "history")]
+
+    def earlier_attempts(self, job_id: str) -> list[Record]:
+        return [decode_record(text) for text in self._part(job_id, "attempts")]
+
+    def strays(self, job_id: str) -> list[Stray]:
+        return [msgspec.json.decode(text, type=Stray) for text in self._part(job_id, "strays")]
+
+    def cancel(self, job_id: str, problem: str | None = None) -> None:
+        self._scripts.run("cancel", id=job_id, problem=problem)
+
+    def retry(self, job_id: str) -> bool:
+        return bool(self._scripts.run("retry", id=job_id).result)
+
+    @contextmanager
+    def subscribe(self, ids: Collection[str]) -> Iterator["Subscription"]:
+        """Hear of every change to these jobs from now on."""
+        try:
+            with self._scripts.redis.pubsub() as pubsub:
+                yield Subscription(pubsub, self._scripts.prefix + "changed:", ids)
+        except RedisError as error:
+            raise self._scripts.explain(error) from None
+
+    def _read(self, by: str, names: Sequence[str], connection: str | None = None) -> list[Snapshot | None]:
+        found: list[Snapshot | None] = []
+        for start in range(0, len(names), _JOBS_A_CALL):
+            wanted = {by: names[start : start + _JOBS_A_CALL]}
+            held, texts, _ = self._scripts.run("read", connection=connection, **wanted)
+            problems = dict(held or ())
+            found += (Snapshot(decode_record(text), problems) if text else None for text in texts)
+        return found
+
+    def _part(
+        self, job_id: str, part: Literal["spec", "outputs", "history", "attempts", "strays"]
+    ) -> list[bytes]:
+        exists, texts, _ = self._scripts.run("read_part", id=job_id, part=part)
+        if not exists:
+            raise JobNotFound.named(job_id)
+        return texts
+
+
+class Subscription:
+    def __init__(self, pubsub: PubSub, channel_prefix: str, ids: Collection[str]) -> None:
+        self._pubsub, self._prefix = pubsub, channel_prefix
+        pubsub.subscribe(*(channel_prefix + job_id for job_id in ids))
+        # Redis confirms in order. Until it has, a change could slip between a read and the subscription.
+        pubsub.get_message(timeout=5)
+
+    def changed(self, timeout: float) -> set[str]:
+        """The jobs that have changed, as soon as there is one. Empty if `timeout` passes first."""
+        ids: set[str] = set()
+        while message := self._pubsub.get_message(timeout=0 if ids else timeout):
+            if message["type"] == "message":
+                ids.add(message["channel"].decode().removeprefix(self._prefix))
+        return ids
+
+
+def _batches(jobs: Sequence[tuple[NewJob, bytes]]) -> Iterator[Sequence[tuple[NewJob, bytes]]]:
+    start = size = 0
+    for end, (_, spec) in enumerate(jobs, 1):
+        size += len(spec)
+        if end - start == _JOBS_A_CALL or size >= _BYTES_A_CALL or end == len(jobs):
+            yield jobs[start:end]
+            start, size = end, 0

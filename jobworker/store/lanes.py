@@ -1,0 +1,57 @@
+"""Leases, call slots and the sweep: what keeps a fleet of workers in step."""
+
+import secrets
+from collections.abc import Mapping
+
+import msgspec
+
+from jobworker.store.scripts import Scripts, Wake, milliseconds
+
+
+class Health(msgspec.Struct, omit_defaults=True):
+    """How a lane's calls went. Without a problem, they went well. Durations are milliseconds."""
+
+    problem: str | None = None
+    wait: int | None = None
+    """How long the service asked us to stay away."""
+    longest: int | None = None
+    """Otherwise, the longest back-off."""
+    jitter: float | None = None
+
+
+class Lanes:
+    def __init__(self, scripts: Scripts) -> None:
+        self._scripts = scripts
+
+    def begin_turn(self, wake: Wake, duration: float) -> str | None:
+        """A lease on the lane, or `None` if the wake-up is stale."""
+        lease = f"{wake.kind}:{wake.name}:{secrets.token_hex(8)}"
+        won = self._scripts.run("begin_turn", lease=lease, token=wake.token, duration=milliseconds(duration))
+        return lease if won.result else None
+
+    def renew(self, lease: str, duration: float) -> bool:
+        return bool(self._scripts.run("renew", lease=lease, duration=milliseconds(duration)).result)
+
+    def end_turn(
+        self, lease: str, *, again: bool = True, wait: float = 0, health: Health | None = None
+    ) -> None:
+        """Give the lease up. What it had not committed is due after `wait`."""
+        while self._scripts.run(
+            "end_turn", lease=lease, again=again, wait=milliseconds(wait), health=health
+        ).result:
+            health = None
+
+    def reserve_calls(self, connection: str, span: float) -> float:
+        """Reserve `span` seconds of the connection's rate limit. Returns the seconds until they start."""
+        answer = self._scripts.run("reserve_calls", connection=connection, span_us=round(span * 1e6))
+        return float(answer.result) / 1e6
+
+    def sweep(self, *, retention: float, patience: float, max_active: Mapping[str, int]) -> bool:
+        """One bounded step. Returns whether there is more to do."""
+        answer = self._scripts.run(
+            "sweep", retention=milliseconds(retention), patience=milliseconds(patience), max_active=max_active
+        )
+        return bool(answer.result)
+
+    def claim_overdue_ticks(self, after: float) -> list[str]:
+        return [name.decode() for name in self._scripts.run("overdue_ticks", after=milliseconds(after)).texts]

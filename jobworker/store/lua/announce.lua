@@ -1,0 +1,20 @@
+-- Notes that a create call is about to be made, so that its outcome is unknown until it is committed.
+-- In:  lease; id; endpoint; settle, how long the call and its run may take to show; memo;
+--      resolved, if a late enough lookup found nothing of the call before.
+-- Out: whether to make the call.
+local job = load(args.id)
+if not job or job.lease ~= args.lease or not holds(args.lease) then
+  return false
+end
+if args.resolved then
+  job.unknown, job.submitted_at, job.resent = nil, nil, true
+end
+if job.stop and not job.unknown then
+  unclaim(args.lease, job.id)
+  end_stopped(job)
+  return false
+end
+job.unknown, job.settled_at, job.settle = true, nil, args.settle
+job.endpoint, job.memo, job.submitted_at = args.endpoint, args.memo, job.submitted_at or now
+save(job)
+return true

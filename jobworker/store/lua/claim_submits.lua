@@ -1,0 +1,45 @@
+-- Claims jobs to submit: those put back earlier, then queued ones by priority and age, into free slots.
+-- In:  lease; limit; max_active.
+-- Out: a record and a spec for each, attached.
+local lane, _, connection = lane_of(args.lease)
+call('HSET', key.lane .. lane, 'max_active', digits(args.max_active))
+local limit = allowance(args.lease, args.limit)
+if limit == 0 then
+  return
+end
+
+local ids = {}
+local function take(job, text)
+  ids[#ids + 1] = job.id
+  attach(text)
+  attach(call('GET', key.spec .. job.id) or '')
+end
+
+for _, id in ipairs(pop_due(key.due .. lane, now, limit)) do
+  local job = load(id)
+  if job and job.state == 'submitting' then
+    job.lease = args.lease
+    take(job, save(job))
+  end
+end
+
+for _, id in ipairs(pop_due(key.delayed .. connection, now, 500)) do
+  local job = load(id)
+  if job then
+    make_ready(job)
+  end
+end
+
+local room = math.min(limit - #ids, args.max_active - slots_in_use(connection))
+local popped = room > 0 and call('ZPOPMIN', key.queue .. connection, room) or {}
+for i = 1, #popped, 2 do
+  local job = load(string.sub(popped[i], 17)) -- past the 16 digits of its order
+  if job and job.deadline_at and job.deadline_at <= now then
+    request_stop(job, 'deadline')
+  elseif job then
+    job.lease = args.lease
+    begin_attempt(job)
+    take(job, changes[#changes])
+  end
+end
+claim(args.lease, ids)

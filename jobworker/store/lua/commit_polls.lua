@@ -1,0 +1,70 @@
+-- Stores what the service said of runs, and when to look at each again.
+-- In:  lease; health; first_poll and interval, the shortest and longest gaps; settle, how long a run
+--      must stay missing to be lost; outcomes, each with id and attempt, and one of:
+--      seen (state, word, url, held, error, outputs), missing (error), unseen (error, setback).
+local MISSES = 3
+local lane = lane_of(args.lease)
+note_health(lane, args.health)
+
+local function end_run(job, seen)
+  if seen.state == 'cancelled' and job.stop then
+    return end_stopped(job)
+  end
+  if seen.state ~= 'cancelled' then
+    job.started_at = job.started_at or job.submitted_at
+  end
+  if seen.state == 'succeeded' then
+    if seen.outputs then
+      call('SET', key.outputs .. job.id, seen.outputs)
+    end
+    return end_attempt(job, 'succeeded')
+  end
+  end_attempt(job, seen.state, 'remote', seen.error, seen.state ~= 'cancelled')
+end
+
+local function note_seen(job, seen)
+  local altered = job.remote_state ~= seen.word or job.stalled or (seen.url and seen.url ~= job.url)
+  job.remote_state, job.url = seen.word, seen.url or job.url
+  job.stalled, job.setbacks, job.misses, job.missing_since = nil, nil, nil, nil
+  if ENDED[seen.state] then
+    return end_run(job, seen)
+  end
+  local state = seen.state == 'running' and 'running' or job.state
+  if state ~= job.state or seen.held ~= job.held then
+    job.started_at = job.started_at or (state == 'running' and now or nil)
+    job.held = seen.held
+    change(job, state, seen.held)
+  elseif altered then
+    save(job)
+  end
+end
+
+local function note_unseen(job, outcome)
+  job.stalled = outcome.error
+  if outcome.setback then
+    job.setbacks = (job.setbacks or 0) + 1
+  end
+  if outcome.type == 'missing' then
+    job.misses, job.missing_since = (job.misses or 0) + 1, job.missing_since or now
+    if job.misses >= MISSES and now - job.missing_since >= args.settle then
+      return end_attempt(job, 'failed', 'lost', 'the service lost the run: ' .. outcome.error)
+    end
+  end
+  save(job)
+end
+
+for _, outcome in ipairs(args.outcomes) do
+  local job = unclaim(args.lease, outcome.id) and load(outcome.id)
+  if job and job.attempt == outcome.attempt and HAS_RUN[job.state] then
+    if outcome.type == 'seen' then
+      note_seen(job, outcome)
+    else
+      note_unseen(job, outcome)
+    end
+    if HAS_RUN[job.state] then
+      -- Half the run's age: a short job's end is seen soon, and a long one costs few calls.
+      local gap = (now - (job.stop_at or job.submitted_at)) / 2
+      schedule(lane, job.id, now + math.min(math.max(gap, args.first_poll), args.interval))
+    end
+  end
+end

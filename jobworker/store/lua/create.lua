@@ -1,0 +1,45 @@
+-- Stores new jobs. Repeating it is harmless: a job whose id or key is taken is not made again.
+-- In:  connection; jobs, each with its record's first fields, delay and rerun; a spec for each.
+-- Out: each job's record, attached.
+local OPTIONS = {'name', 'priority', 'retries', 'retry_delay', 'run_timeout', 'deadline', 'digest'}
+
+if stored_format == 0 then
+  call('SET', key.format, FORMAT)
+end
+call('SADD', key.connections, args.connection)
+local order = math.max(now_us, tonumber(call('GET', key.order) or 0))
+
+for place, job in ipairs(args.jobs) do
+  local spec, delay, rerun = ARGV[place + 1], job.delay, job.rerun
+  local keyed = job.key and key.keyed .. args.connection .. ':' .. job.key
+  local old = load(keyed and call('GET', keyed) or job.id)
+  if not old then
+    order = order + 1
+    job.connection, job.order, job.created_at = args.connection, digits(order), now
+    job.sequence, job.attempt, job.delay, job.rerun = 0, 0, nil, nil
+    job.deadline_at = job.deadline and now + job.deadline
+    call('SET', key.spec .. job.id, spec)
+    if keyed then
+      call('SET', keyed, job.id)
+    end
+    each_label(job, function(label) call('ZADD', label, job.order, job.id) end)
+    if job.remote_id then
+      job.attached, job.attempt = true, 1
+      follow_run(job, 0)
+    else
+      enqueue(job, delay)
+    end
+    attach(changes[#changes])
+  elseif rerun and ENDED[old.state] and old.state ~= 'succeeded' and not old.attached then
+    for _, option in ipairs(OPTIONS) do
+      old[option] = job[option]
+    end
+    call('SET', key.spec .. old.id, spec)
+    reopen(old, delay)
+    attach(changes[#changes])
+  else
+    attach(cjson.encode(old))
+  end
+end
+
+call('SET', key.order, digits(order))

@@ -1,0 +1,163 @@
+-- How an attempt begins, is stopped and ends.
+local ATTEMPT_FIELDS = {
+  'endpoint', 'submitted_at', 'remote_id', 'remote_state', 'url', 'handle', 'memo', 'resent', 'settle',
+  'stop', 'stop_at', 'started_at', 'ended_at',
+}
+local WORKING_FIELDS = {
+  'lease', 'unknown', 'settled_at', 'setbacks', 'misses', 'missing_since', 'stalled', 'held', 'stop_problem',
+}
+-- Why a job is stopped. A higher rank replaces a lower one.
+local STOPS = {
+  run_timeout = {rank = 1, state = 'timed_out', error = 'the run took longer than run_timeout', retry = true},
+  deadline = {rank = 2, state = 'timed_out', error = 'the job passed its deadline'},
+  cancel = {rank = 3, state = 'cancelled', error = 'the job was cancelled'},
+}
+
+local function clear(job, fields)
+  for _, field in ipairs(fields) do
+    job[field] = nil
+  end
+end
+
+-- A chore is a call to make about a run: 'stop' the job's own, stop a 'stray', or 'look' for strays.
+-- It carries what the call needs, since the job may have moved on by then.
+local function chore(kind, id, attempt, run)
+  return cjson.encode({
+    kind, id, attempt, run.endpoint, run.remote_id or '', run.handle or '', run.memo or '',
+  })
+end
+
+local function add_stray(connection, id, attempt, run)
+  local stray = cjson.encode({attempt = attempt, remote_id = run.remote_id, url = run.url, found_at = now})
+  if call('EXISTS', key.job .. id) == 1 then
+    if call('HSETNX', key.strays .. id, run.remote_id, stray) == 0 then
+      return
+    end
+    call('ZADD', key.with_strays, digits(now), id)
+  end
+  call('HINCRBY', key.counters, 'strays', 1)
+  schedule('stop:' .. connection, chore('stray', id, attempt, run), now)
+end
+
+local function begin_attempt(job)
+  job.attempt, job.error, job.error_kind = job.attempt + 1, nil, nil
+  change(job, 'submitting')
+end
+
+-- Files the attempt that ended in `state`, and makes room for the next.
+local function archive_attempt(job, state)
+  if job.attempt > call('LLEN', key.attempts .. job.id) then
+    local present = job.state
+    job.state, job.ended_at = state, job.ended_at or now
+    call('RPUSH', key.attempts .. job.id, cjson.encode(job))
+    job.state = present
+  end
+  clear(job, ATTEMPT_FIELDS)
+end
+
+local function end_attempt(job, state, error_kind, error, may_retry)
+  withdraw(job)
+  clear(job, WORKING_FIELDS)
+  job.error_kind, job.error = error_kind, error
+  stir('submit:' .. job.connection) -- its slot is free
+  if job.stop and job.remote_id then
+    call('ZREM', key.due .. 'stop:' .. job.connection, chore('stop', job.id, job.attempt, job))
+  end
+  if job.resent then
+    -- The create call that was given up for lost may have arrived after all.
+    schedule('stop:' .. job.connection, chore('look', job.id, job.attempt, job), job.remote_id and now or now + job.settle)
+  end
+
+  local wanted = not job.stop or STOPS[job.stop].retry
+  local in_time = not job.deadline_at or now < job.deadline_at
+  if may_retry and wanted and in_time and (job.retried or 0) < (job.retries or 0) then
+    job.retried = (job.retried or 0) + 1
+    archive_attempt(job, state)
+    enqueue(job, job.retry_delay, 'retry ' .. digits(job.retried) .. ' of ' .. digits(job.retries))
+  else
+    job.ended_at = now
+    change(job, state, error_kind)
+    call('ZREM', key.timers, job.id)
+    call('ZADD', key.ended, digits(now), job.id)
+  end
+end
+
+-- Ends a job that was asked to stop, once it has no live run.
+local function end_stopped(job)
+  local stop = STOPS[job.stop]
+  end_attempt(job, stop.state, job.stop, stop.error, stop.retry)
+end
+
+local function stop_run(job)
+  schedule('stop:' .. job.connection, chore('stop', job.id, job.attempt, job), now)
+end
+
+-- Starts to follow the run that the record names.
+local function follow_run(job, first_poll)
+  job.submitted_at = job.submitted_at or now
+  change(job, 'starting')
+  set_timer(job)
+  schedule('poll:' .. job.connection, job.id, now + first_poll)
+  if job.stop then
+    stop_run(job)
+  end
+end
+
+local function request_stop(job, why)
+  if ENDED[job.state] or (job.stop and STOPS[job.stop].rank >= STOPS[why].rank) then
+    return
+  end
+  job.stop, job.stop_at = why, now
+  if HAS_RUN[job.state] then
+    stop_run(job)
+  elseif not job.unknown and not job.lease then
+    return end_stopped(job)
+  end
+  save(job)
+end
+
+-- Puts back a job whose submit step gave no run, to be tried again after `wait`.
+local function postpone_submit(job, wait)
+  job.lease = nil
+  if job.unknown then
+    job.settled_at = job.settled_at or now + job.settle
+    if job.settled_at > now then
+      wait = math.min(wait, job.settled_at - now)
+    end
+  elseif job.stop then
+    return end_stopped(job)
+  end
+  save(job)
+  schedule('submit:' .. job.connection, job.id, now + wait)
+end
+
+-- Queues an ended job again, with its retries and its deadline as new.
+local function reopen(job, delay)
+  call('ZREM', key.ended, job.id)
+  call('DEL', key.outputs .. job.id)
+  archive_attempt(job, job.state)
+  job.error, job.error_kind, job.retried = nil, nil, nil
+  job.deadline_at = job.deadline and now + job.deadline
+  enqueue(job, delay, 'retry on request')
+end
+
+-- Ends a lease and puts back up to `limit` of its claims. Returns how many it put back.
+local function release(lease, limit, wait)
+  local lane, kind = lane_of(lease)
+  call('SREM', key.turns .. lane, lease)
+  local items = call('SPOP', key.claims .. lease, limit)
+  for _, item in ipairs(items) do
+    local job = kind ~= 'stop' and load(item)
+    if kind == 'submit' then
+      if job and job.lease == lease then
+        postpone_submit(job, wait)
+      end
+    elseif kind == 'stop' or (job and HAS_RUN[job.state]) then
+      schedule(lane, item, now + wait)
+    end
+  end
+  if #items < limit then
+    call('ZREM', key.leases, lease)
+  end
+  return #items
+end

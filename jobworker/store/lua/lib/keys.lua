@@ -1,0 +1,48 @@
+-- Every key: its type, its content and how long it lives. KEYS[1] is "jobworker:<namespace>:".
+-- A lane is "<kind>:<connection or sink>", and a lease is "<lane>:<random>".
+local prefix = KEYS[1]
+local key = {
+  -- For as long as the namespace.
+  format = prefix .. 'format',            -- string: the format version
+  order = prefix .. 'order',              -- string: the newest job's place in the order of creation
+  connections = prefix .. 'connections',  -- set: names that have had a job
+  ticks = prefix .. 'ticks',              -- hash: sweep or kick -> when it last ran
+  counters = prefix .. 'counters',        -- hash: name -> a total that only grows
+  lane = prefix .. 'lane:',               -- + lane; hash: its wake-up, back-off and limits
+
+  -- Until `retention` after the job's end.
+  job = prefix .. 'job:',                 -- + id; string: the record, as JSON
+  spec = prefix .. 'spec:',               -- + id; string, opaque
+  outputs = prefix .. 'outputs:',         -- + id; string, opaque
+  history = prefix .. 'history:',         -- + id; list: one entry for each change
+  attempts = prefix .. 'attempts:',       -- + id; list: the record as each earlier attempt left it
+  strays = prefix .. 'strays:',           -- + id; hash: remote id -> a run that should not exist
+  keyed = prefix .. 'key:',               -- + connection:key; string: a job's id
+  index = prefix .. 'index:',             -- + connection:state; sorted set: id by order
+  label = prefix .. 'label:',             -- + length:name=value; sorted set: id by order
+  ended = prefix .. 'ended',              -- sorted set: id by its end
+  with_strays = prefix .. 'with-strays',  -- sorted set: id by when its last stray was found
+
+  -- While there is work to do.
+  queue = prefix .. 'queue:',             -- + connection; sorted set: order..id by -priority
+  delayed = prefix .. 'delayed:',         -- + connection; sorted set: id by when it may start
+  timers = prefix .. 'timers',            -- sorted set: id by its deadline or run_timeout
+  due = prefix .. 'due:',                 -- + lane; sorted set: an id or a chore by when it is due
+  turns = prefix .. 'turns:',             -- + lane; set: the leases that are good
+  leases = prefix .. 'leases',            -- sorted set: lease by its expiry
+  claims = prefix .. 'claims:',           -- + lease; set: what it took from `due` or `queue`
+  pace = prefix .. 'pace:',               -- + connection; string, expiring: the next free call slot
+
+  -- Notifications. Changes are numbered from 0, and a sink's cursor is the next that it needs.
+  outbox = prefix .. 'outbox',            -- list: records, until every sink has had them
+  outbox_head = prefix .. 'outbox-head',  -- string: the number of the outbox's first change
+  sinks = prefix .. 'sinks',              -- sorted set: name by when a worker last had it configured
+  dead = prefix .. 'dead:',               -- + sink; list: its newest dead letters, while the sink lasts
+  replay = prefix .. 'replay:',           -- + sink; list: dead letters to send again
+
+  changed = prefix .. 'changed:',         -- + id; a channel, not a key
+}
+
+local function label_key(name, value)
+  return key.label .. #name .. ':' .. name .. '=' .. value
+end

@@ -1,0 +1,19 @@
+-- Reads a sink's next changes without removing them. Replayed dead letters come first.
+-- In:  lease; limit; after, to read on from an earlier page of the outbox.
+-- Out: the records, attached; their source; the first one's number; and the number past the last there is.
+local lane, _, sink = lane_of(args.lease)
+local state = call('HMGET', key.lane .. lane, 'cursor', 'replayed')
+if allowance(args.lease, 1) == 0 or not state[1] then
+  return
+end
+
+local source, head, tail = 'outbox', outbox_bounds()
+local list, first = key.outbox, math.max(tonumber(state[1]), args.after or 0)
+if not args.after and call('EXISTS', key.replay .. sink) == 1 then
+  source, list, head = 'replay', key.replay .. sink, tonumber(state[2] or 0)
+  first, tail = head, head + call('LLEN', list)
+end
+for _, text in ipairs(call('LRANGE', list, digits(first - head), digits(first - head + args.limit - 1))) do
+  attach(text)
+end
+return {source = source, first = first, tail = tail}

@@ -1,0 +1,53 @@
+-- One bounded step of housekeeping: expired leases, timeouts, old jobs and lanes that lost their wake-up.
+-- In:  retention; patience; max_active, by connection, as the caller's config has it.
+-- Out: whether there is more to do.
+local CLAIMS, TIMERS, DROPS = 500, 200, 200
+
+local function drop(id)
+  local job = load(id)
+  if job then
+    call('ZREM', index_of(job), id)
+    each_label(job, function(label) call('ZREM', label, id) end)
+    if job.key then
+      call('DEL', key.keyed .. job.connection .. ':' .. job.key)
+    end
+  end
+  call('ZREM', key.with_strays, id)
+  call('UNLINK', key.job .. id, key.spec .. id, key.outputs .. id, key.history .. id, key.attempts .. id,
+    key.strays .. id)
+end
+
+-- This comes first because a full Redis runs a script only if its first write frees memory.
+local old = pop_due(key.ended, now - args.retention, DROPS)
+for _, id in ipairs(old) do
+  drop(id)
+end
+
+local room = CLAIMS
+for _, lease in ipairs(call('ZRANGEBYSCORE', key.leases, '-inf', digits(now), 'LIMIT', 0, 100)) do
+  if room > 0 then
+    room = room - release(lease, room, 0)
+  end
+end
+
+local timers = pop_due(key.timers, now, TIMERS)
+for _, id in ipairs(timers) do
+  local job = load(id)
+  if job and job.deadline_at and job.deadline_at <= now then
+    request_stop(job, 'deadline')
+  elseif job and HAS_RUN[job.state] then
+    request_stop(job, 'run_timeout')
+    set_timer(job)
+  end
+end
+
+for _, connection in ipairs(call('SMEMBERS', key.connections)) do
+  if args.max_active[connection] then
+    call('HSET', key.lane .. 'submit:' .. connection, 'max_active', digits(args.max_active[connection]))
+  end
+  stir('submit:' .. connection)
+  stir('poll:' .. connection)
+  stir('stop:' .. connection)
+end
+call('HSET', key.ticks, 'sweep', digits(now))
+return #old == DROPS or room == 0 or #timers == TIMERS

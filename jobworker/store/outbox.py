@@ -1,0 +1,108 @@
+"""The changes that wait for sinks, and those that a sink refused."""
+
+from collections.abc import Iterator, Mapping
+from itertools import count
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from jobworker.job import Record
+from jobworker.store.jobs import decode_record
+from jobworker.store.scripts import Scripts, milliseconds
+
+_LETTERS_A_CALL = 500
+
+Source = Literal["outbox", "replay"]
+
+
+class Page(NamedTuple):
+    source: Source
+    first: int
+    """The number of the first record."""
+    records: list[Record]
+    tail: int
+    """The number past the last change that there is."""
+
+
+class SinkReport(msgspec.Struct, frozen=True):
+    name: str
+    backlog: int
+    dropped: int
+    dead_letters: int
+    problem: str | None = None
+
+
+class DeadLetter(NamedTuple):
+    change: Record
+    error: str
+    refused_at: int
+
+
+class Outbox:
+    def __init__(self, scripts: Scripts) -> None:
+        self._scripts = scripts
+
+    def kick(
+        self, *, max_backlog: Mapping[str, int], retention: float, patience: float
+    ) -> tuple[bool, dict[str, int]]:
+        """One bounded step. Returns whether there is more to do, and what each sink's cap dropped."""
+        result = self._scripts.run(
+            "kick",
+            max_backlog=max_backlog,
+            retention=milliseconds(retention),
+            patience=milliseconds(patience),
+        ).result
+        return result["more"], dict(result.get("dropped", ()))
+
+    def read(self, lease: str, *, limit: int, after: int | None = None) -> Page | None:
+        """The sink's next changes. `None` if the lease is lost or the sink is to be left alone."""
+        page, texts, _ = self._scripts.run("read_changes", lease=lease, limit=limit, after=after)
+        if page is None:
+            return None
+        return Page(page["source"], page["first"], list(map(decode_record, texts)), page["tail"])
+
+    def commit(self, lease: str, source: Source, through: int, *, accepted: Record | None = None) -> bool:
+        """Let go of the changes numbered below `through`. Returns whether the lease is still good."""
+        return self._commit(lease, source, through, accepted=_text(accepted) if accepted else None)
+
+    def bury(self, lease: str, source: Source, through: int, *, refused: Record, error: str) -> bool:
+        """Like `commit`, keeping the last of them as a dead letter."""
+        return self._commit(lease, source, through, refused=_text(refused), error=error)
+
+    def last_accepted(self, sink: str) -> Record | None:
+        texts = self._scripts.run("last_accepted", sink=sink).texts
+        return decode_record(texts[0]) if texts else None
+
+    def sinks(self) -> list[SinkReport]:
+        reports = (
+            msgspec.json.decode(text, type=SinkReport) for text in self._scripts.run("read_sinks").texts
+        )
+        return sorted(reports, key=lambda report: report.name)
+
+    def dead_letters(self, sink: str) -> Iterator[DeadLetter]:
+        for offset in count(0, _LETTERS_A_CALL):
+            texts = self._scripts.run(
+                "read_dead_letters", sink=sink, offset=offset, limit=_LETTERS_A_CALL
+            ).texts
+            for letter in map(msgspec.json.decode, texts):
+                yield DeadLetter(decode_record(letter["record"]), letter["error"], letter["at"])
+            if len(texts) < _LETTERS_A_CALL:
+                return
+
+    def replay(self, sink: str) -> int:
+        """Line up the sink's dead letters to be sent again. Returns how many."""
+        # Counted first, so that letters which are refused again do not keep this going.
+        letters = sum(report.dead_letters for report in self.sinks() if report.name == sink)
+        return sum(
+            self._scripts.run("replay", sink=sink, limit=min(_LETTERS_A_CALL, letters - done)).result
+            for done in range(0, letters, _LETTERS_A_CALL)
+        )
+
+    def _commit(self, lease: str, source: Source, through: int, **details: str | None) -> bool:
+        return bool(
+            self._scripts.run("commit_changes", lease=lease, source=source, through=through, **details).result
+        )
+
+
+def _text(record: Record) -> str:
+    return msgspec.json.encode(record).decode()

@@ -1,0 +1,172 @@
+"""Claiming a connection's work under a lease, and committing how it went."""
+
+import logging
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import msgspec
+
+from jobworker.job import Record, State
+from jobworker.store.jobs import decode_record
+from jobworker.store.lanes import Health
+from jobworker.store.scripts import Scripts, milliseconds
+
+log = logging.getLogger(__name__)
+
+_OUTCOMES_A_CALL = 500
+
+
+class StoredRun(msgspec.Struct, omit_defaults=True):
+    endpoint: str
+    remote_id: str
+    url: str | None = None
+    handle: str | None = None
+
+
+class _Outcome(msgspec.Struct, omit_defaults=True, tag=str.lower, gc=False):
+    id: str
+    attempt: int
+
+
+class Accepted(_Outcome):
+    runs: list[StoredRun]
+    """The attempt's own run, then any strays."""
+
+
+class Rejected(_Outcome, tag="refused"):
+    error: str
+
+
+class Postponed(_Outcome):
+    wait: int
+    unknown: bool
+    """Whether a run may exist."""
+    error: str | None = None
+
+
+class Seen(_Outcome):
+    word: str
+    state: State
+    url: str | None = None
+    held: str | None = None
+    error: str | None = None
+    outputs: str | None = None
+
+
+class Missing(_Outcome):
+    error: str
+
+
+class Unseen(_Outcome):
+    error: str
+    setback: bool = False
+
+
+class Chore(msgspec.Struct, array_like=True):
+    kind: Literal["stop", "stray", "look"]
+    job_id: str
+    attempt: int
+    endpoint: str
+    remote_id: str
+    handle: str
+    memo: str
+
+
+class ChoreDone(msgspec.Struct, omit_defaults=True):
+    chore: str
+    problem: str | None = None
+    again_in: int | None = None
+    runs: list[StoredRun] | None = None
+
+
+SubmitOutcome = Accepted | Rejected | Postponed
+PollOutcome = Seen | Missing | Unseen
+
+
+class SubmitClaim(NamedTuple):
+    record: Record
+    spec: bytes
+    claimed_at: int
+
+
+class Work:
+    def __init__(self, scripts: Scripts) -> None:
+        self._scripts = scripts
+
+    def claim_submits(self, lease: str, *, limit: int, max_active: int) -> list[SubmitClaim]:
+        _, texts, now = self._scripts.run("claim_submits", lease=lease, limit=limit, max_active=max_active)
+        pairs = zip(map(_readable, texts[::2]), texts[1::2], strict=True)
+        return [SubmitClaim(record, spec, now) for record, spec in pairs if record]
+
+    def announce(
+        self, lease: str, job_id: str, *, endpoint: str, settle: float, memo: str | None, resolved: bool
+    ) -> bool:
+        """Note that a create call is about to be made. Returns whether to make it."""
+        answer = self._scripts.run(
+            "announce",
+            lease=lease,
+            id=job_id,
+            endpoint=endpoint,
+            settle=milliseconds(settle),
+            memo=memo,
+            resolved=resolved,
+        )
+        return bool(answer.result)
+
+    def commit_submits(
+        self, lease: str, outcomes: Sequence[SubmitOutcome], health: Health | None, *, first_poll: float
+    ) -> None:
+        self._commit("commit_submits", lease, outcomes, health, first_poll=first_poll)
+
+    def claim_polls(
+        self, lease: str, *, calls: int, bulk_size: int, early: float, fill: float
+    ) -> list[Record]:
+        answer = self._scripts.run(
+            "claim_polls",
+            lease=lease,
+            calls=calls,
+            bulk_size=bulk_size,
+            early=milliseconds(early),
+            fill=milliseconds(fill),
+        )
+        return [record for record in map(_readable, answer.texts) if record]
+
+    def commit_polls(
+        self,
+        lease: str,
+        outcomes: Sequence[PollOutcome],
+        health: Health | None,
+        *,
+        first_poll: float,
+        interval: float,
+        settle: float,
+    ) -> None:
+        self._commit(
+            "commit_polls", lease, outcomes, health, first_poll=first_poll, interval=interval, settle=settle
+        )
+
+    def claim_chores(self, lease: str, *, limit: int) -> dict[str, Chore]:
+        """The chores, by the text that names them in a commit."""
+        texts = self._scripts.run("claim_chores", lease=lease, limit=limit).texts
+        return {text.decode(): msgspec.json.decode(text, type=Chore) for text in texts}
+
+    def commit_chores(
+        self, lease: str, outcomes: Sequence[ChoreDone], health: Health | None, *, first_poll: float
+    ) -> None:
+        self._commit("commit_chores", lease, outcomes, health, first_poll=first_poll)
+
+    def _commit(
+        self, script: str, lease: str, outcomes: Sequence[object], health: Health | None, **durations: float
+    ) -> None:
+        times = {name: milliseconds(value) for name, value in durations.items()}
+        for start in range(0, max(len(outcomes), 1), _OUTCOMES_A_CALL):
+            batch = outcomes[start : start + _OUTCOMES_A_CALL]
+            self._scripts.run(script, lease=lease, outcomes=batch, health=health, **times)
+
+
+def _readable(text: bytes) -> Record | None:
+    try:
+        return decode_record(text)
+    except msgspec.DecodeError as error:
+        log.error("skipped a damaged record (%s): %r", error, text[:200])
+        return None

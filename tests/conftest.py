@@ -1,0 +1,78 @@
+import os
+import shutil
+import uuid
+
+import fakeredis
+import pytest
+
+from jobworker.simulators.beast import BeastSimulator
+from jobworker.simulators.databricks import DatabricksSimulator
+from jobworker.simulators.redis import RedisServer
+from jobworker.simulators.webhook import WebhookReceiver
+from jobworker.store.connect import connect
+from tests.support.fleet import Fleet
+from tests.support.rig import Rig
+
+
+@pytest.fixture(autouse=True)
+def no_outside_settings(monkeypatch):
+    for name in list(os.environ):
+        if name.startswith(("JOBWORKER_", "CELERY_", "DATABRICKS_", "ALIBABA_CLOUD_")) or name == "REDIS_URL":
+            monkeypatch.delenv(name)
+
+
+@pytest.fixture(scope="session")
+def needs_redis_server():
+    if not shutil.which("redis-server"):
+        give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        give_up("needs a real redis-server on PATH")
+
+
+@pytest.fixture(scope="session")
+def shared_redis(needs_redis_server):
+    """One real Redis for tests that keep to a namespace of their own and leave it running."""
+    with RedisServer() as server:
+        yield server
+
+
+@pytest.fixture(params=["fakeredis", "redis"])
+def rig(request):
+    if request.param == "fakeredis":
+        redis = fakeredis.FakeRedis(server=fakeredis.FakeServer())
+    else:
+        redis = connect(request.getfixturevalue("shared_redis").url)
+    rig = Rig(redis, namespace=f"test-{uuid.uuid4().hex[:8]}")
+    yield rig
+    rig.close()
+
+
+@pytest.fixture
+def fleet(needs_redis_server, tmp_path):
+    with RedisServer() as server:
+        fleet = Fleet(server, tmp_path)
+        yield fleet
+        fleet.close()
+
+
+@pytest.fixture
+def databricks():
+    with DatabricksSimulator() as simulator:
+        yield simulator
+
+
+@pytest.fixture
+def beast():
+    with BeastSimulator() as simulator:
+        yield simulator
+
+
+@pytest.fixture(params=["databricks", "beast"])
+def service(request):
+    """One with idempotency tokens, and one without."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def receiver():
+    with WebhookReceiver() as simulator:
+        yield simulator

@@ -1,0 +1,10 @@
+import time
+
+
+def eventually(condition, timeout=30):
+    """The condition's first true value."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still false after {timeout} s: {condition}"
+        time.sleep(0.01)
+    return value
