@@ -28,10 +28,11 @@ def encode_spec(spec: object) -> bytes:
         raise InvalidSpec(f"a spec is a JSON object (a dict), not {type(spec).__name__}")
     try:
         _measure(spec, 1, MAX_SPEC_BYTES)
-        text = msgspec.json.encode(spec, enc_hook=_plain)
     except _Unfit as unfit:
         raise InvalidSpec(f"spec{unfit.path} {unfit.problem}") from None
-    except (UnicodeError, OverflowError) as error:
+    try:
+        text = msgspec.json.encode(spec, enc_hook=_plain)
+    except ValueError as error:  # half a surrogate pair, or a number of thousands of digits
         raise InvalidSpec(f"the spec cannot be written as JSON: {error}") from None
     if len(text) > MAX_SPEC_BYTES:
         raise InvalidSpec(_TOO_LARGE)
