@@ -59,7 +59,7 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     held: str | None = None
     """Why the service says that the run is not moving."""
     stop: str | None = None
-    """Why the run is to be stopped: cancel, deadline or run_timeout."""
+    """Why the run is to be stopped: the `error_kind` that the attempt is to end with."""
     stop_problem: str | None = None
 
     # The present attempt.

@@ -7,6 +7,7 @@ bookkeeping. One instance serves many threads at once.
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import datetime
 from typing import Any, ClassVar, Generic, TypeVar
 
 from jobworker.errors import UsageError
@@ -65,6 +66,10 @@ class Status:
     url: str | None = None
     held: str | None = None
     """Why an active run is not moving. It is shown as stalled, and sinks are told."""
+    needs_start: bool = False
+    """The run is made but idle, and `start` is to be called unless the job was cancelled."""
+    doomed: str | None = None
+    """Why an active run is not worth finishing. The engine stops it, and fails the job with these words."""
     raw: Any = None
     """The reply, for `outputs` and `cause`. It is not stored."""
 
@@ -74,6 +79,20 @@ class LogPage:
     lines: Sequence[str]
     cursor: Any = None
     """Given to the next call, which returns only the lines after these."""
+
+
+@dataclass(frozen=True, slots=True)
+class Node:
+    """A part of a run, such as a step of a pipeline."""
+
+    name: str
+    path: str
+    """The names from the root down, joined by dots."""
+    word: str | None
+    """The service's own status word."""
+    started_at: datetime | None = None
+    ended_at: datetime | None = None
+    children: Sequence["Node"] = ()
 
 
 class Backend(ABC, Generic[SettingsT]):
@@ -116,6 +135,10 @@ class Backend(ABC, Generic[SettingsT]):
         """Statuses by run id, from a bulk call. The engine calls `poll` for each run left out."""
         return {}
 
+    def start(self, run: Run) -> None:
+        """Start a run whose status says `needs_start`; safe to repeat. `Refused` fails the job."""
+        raise NotImplementedError(f"{type(self).__name__} reports needs_start, so it needs a start method")
+
     @property
     def can_cancel(self) -> bool:
         return type(self).cancel is not Backend.cancel
@@ -135,6 +158,14 @@ class Backend(ABC, Generic[SettingsT]):
     def logs(self, run: Run, cursor: Any = None) -> LogPage:
         """The lines after `cursor`. An empty page means that there are no more for now."""
         return LogPage([], cursor)
+
+    def nodes(self, run: Run) -> Sequence[Node]:
+        """The run's parts as a tree, where it has any."""
+        return ()
+
+    @property
+    def has_nodes(self) -> bool:
+        return type(self).nodes is not Backend.nodes
 
     def service(self) -> Any:
         """The service's other calls, for `client.service(...)`."""

@@ -1,10 +1,11 @@
 """A job, as application code holds it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Self
 
+from jobworker.backends.base import Node
 from jobworker.engine.connections import loaded_run
 from jobworker.engine.stop import CANNOT_STOP
 from jobworker.errors import JobFailed, JobNotFound, Throttled, Unavailable, WaitTimeout, WrongState
@@ -215,6 +216,14 @@ class Job:
 
     def strays(self) -> list[Stray]:
         return self._client.store.jobs.strays(self.id)
+
+    def nodes(self) -> Sequence[Node]:
+        """The parts of the present run as a tree, from the service. Empty unless it is a pipeline."""
+        record = self._record
+        if not record.remote_id or not self._client.connections.backend(record.connection).has_nodes:
+            return ()
+        backend = self._client.connections.backend_at(record.connection, record.endpoint)
+        return backend.nodes(loaded_run(record.remote_id, record.handle, record.url))
 
     def logs(self, follow: bool = False) -> Iterator[str]:
         """The latest run's lines, from the service. With `follow`, also those to come, until the job ends."""

@@ -74,8 +74,8 @@ class PollLane(Lane[PollOutcome]):
             status = statuses.get(job.remote_id or "")
             if status is None:
                 results.append(partial(self._poll, turn, job))
-            elif status.state and status.state.ended:
-                results.append(partial(self._end, turn, job, backend, status))
+            elif status.needs_start or (status.state and status.state.ended):
+                results.append(partial(self._act, turn, job, backend, status))
             else:
                 results.append(self._seen(job, status))
         return results
@@ -88,9 +88,27 @@ class PollLane(Lane[PollOutcome]):
             unseen = Missing if isinstance(error, RunMissing) else Unseen
             return [unseen(job.id, job.attempt, self.note_failure(turn, job.id, error))]
         self.vitals.succeeded()
+        return self._act(turn, job, backend, status)
+
+    def _act(self, turn: Turn, job: Record, backend: Backend[Any], status: Status) -> Results:
         if status.state and status.state.ended:
             return self._end(turn, job, backend, status)
+        if status.needs_start:
+            return self._start(turn, job, backend, status)
         return [self._seen(job, status)]
+
+    def _start(self, turn: Turn, job: Record, backend: Backend[Any], status: Status) -> Results:
+        seen = self._seen(job, status)
+        [now] = self.store.jobs.read([job.id])  # a cancel may have come during the status call
+        if now and not now.record.stop and not now.record.state.ended and now.record.attempt == job.attempt:
+            try:
+                backend.start(_run_of(job))
+            except Exception as error:
+                problem = f"the run could not be started: {self.note_failure(turn, job.id, error)}"
+                if not isinstance(error, Refused) or isinstance(error, RunMissing):
+                    return [Unseen(job.id, job.attempt, problem)]
+                seen.stop, seen.error = "refused", problem
+        return [seen]
 
     def _end(self, turn: Turn, job: Record, backend: Backend[Any], status: Status) -> Results:
         seen = self._seen(job, status)
@@ -115,9 +133,12 @@ class PollLane(Lane[PollOutcome]):
             _warn_of_unknown_word(self.name, word)
         held = status.held and excerpt(status.held, 500)
         url = status.url if status.url != job.url else None
-        return Seen(
+        seen = Seen(
             job.id, job.attempt, word, status.state or State.RUNNING, url and excerpt(url, 2000), held
         )
+        if status.doomed:
+            seen.stop, seen.error = "remote", excerpt(status.doomed, _ERROR_CHARACTERS)
+        return seen
 
 
 def _run_of(job: Record) -> Run:

@@ -51,6 +51,8 @@ class Seen(_Outcome):
     held: str | None = None
     error: str | None = None
     outputs: str | None = None
+    stop: Literal["remote", "refused"] | None = None
+    """Stop the run, and fail the job with `error` and this as its kind."""
 
 
 class Missing(_Outcome):

@@ -1,7 +1,7 @@
 -- Stores what the service said of runs, and when to look at each again.
 -- In:  lease; health; first_poll and interval, the shortest and longest gaps; settle, how long a run
 --      must stay missing to be lost; outcomes, each with id and attempt, and one of:
---      seen (state, word, url, held, error, outputs), missing (error), unseen (error, setback).
+--      seen (state, word, url, held, error, outputs, stop), missing (error), unseen (error, setback).
 local MISSES = 3
 local lane = lane_of(args.lease)
 note_health(lane, args.health)
@@ -36,6 +36,9 @@ local function note_seen(job, seen)
     change(job, state, seen.held)
   elseif altered then
     save(job)
+  end
+  if seen.stop then
+    request_stop(job, seen.stop, seen.error)
   end
 end
 

@@ -1,14 +1,16 @@
 -- How an attempt begins, is stopped and ends.
 local ATTEMPT_FIELDS = {
   'endpoint', 'submitted_at', 'remote_id', 'remote_state', 'url', 'handle', 'memo', 'resent', 'settle',
-  'stop', 'stop_at', 'started_at', 'ended_at',
+  'stop', 'stop_at', 'stop_error', 'started_at', 'ended_at',
 }
 local WORKING_FIELDS = {
   'lease', 'unknown', 'settled_at', 'setbacks', 'misses', 'missing_since', 'stalled', 'held', 'stop_problem',
 }
 -- Why a job is stopped. A higher rank replaces a lower one.
 local STOPS = {
+  remote = {rank = 1, state = 'failed', retry = true},
   run_timeout = {rank = 1, state = 'timed_out', error = 'the run took longer than run_timeout', retry = true},
+  refused = {rank = 2, state = 'failed'},
   deadline = {rank = 2, state = 'timed_out', error = 'the job passed its deadline'},
   cancel = {rank = 3, state = 'cancelled', error = 'the job was cancelled'},
 }
@@ -85,7 +87,7 @@ end
 -- Ends a job that was asked to stop, once it has no live run.
 local function end_stopped(job)
   local stop = STOPS[job.stop]
-  end_attempt(job, stop.state, job.stop, stop.error, stop.retry)
+  end_attempt(job, stop.state, job.stop, job.stop_error or stop.error, stop.retry)
 end
 
 local function stop_run(job)
@@ -103,11 +105,11 @@ local function follow_run(job, first_poll)
   end
 end
 
-local function request_stop(job, why)
+local function request_stop(job, why, error)
   if ENDED[job.state] or (job.stop and STOPS[job.stop].rank >= STOPS[why].rank) then
     return
   end
-  job.stop, job.stop_at = why, now
+  job.stop, job.stop_at, job.stop_error = why, now, error
   if HAS_RUN[job.state] then
     stop_run(job)
   elseif not job.unknown and not job.lease then
