@@ -1,0 +1,63 @@
+"""The table of a PAI connection."""
+
+import os
+import re
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+from pydantic import Field, field_validator, model_validator
+
+from jobworker.settings import ConnectionSettings, Secret
+
+_REGION = re.compile(r"[a-z0-9]+(-[a-z0-9]+)+")
+_KEY_ID_VARIABLE = "ALIBABA_CLOUD_ACCESS_KEY_ID"
+_TOKEN_VARIABLE = "ALIBABA_CLOUD_SECURITY_TOKEN"
+
+
+class PaiSettings(ConnectionSettings):
+    host_prefix: ClassVar[str]
+    """The first part of the service's host name."""
+
+    region: str | None = None
+    """Such as "cn-hangzhou". It gives `url`, unless that is set."""
+    workspace_id: str = Field(pattern=r"^[\w-]+$")
+    """The workspace that runs belong to."""
+    access_key_id: Secret = Field(default_factory=lambda: Secret(env=_KEY_ID_VARIABLE))
+    """The access key's id. By default, from ALIBABA_CLOUD_ACCESS_KEY_ID."""
+    access_key_secret: Secret = Field(default_factory=lambda: Secret(env="ALIBABA_CLOUD_ACCESS_KEY_SECRET"))
+    """The access key's secret. By default, from ALIBABA_CLOUD_ACCESS_KEY_SECRET."""
+    security_token: Secret | None = None
+    """The token of a temporary key. By default, from ALIBABA_CLOUD_SECURITY_TOKEN if that is set."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _url_from_region(cls, values: Any) -> Any:
+        if not isinstance(values, Mapping) or not values.keys() <= cls.model_fields.keys():
+            return values  # a mistyped key gets its own, better message
+        region = values.get("region")
+        if region is not None and not (isinstance(region, str) and _REGION.fullmatch(region)):
+            raise ValueError('region must be a region\'s id, such as "cn-hangzhou"')
+        if "url" in values:
+            return values
+        if region is None:
+            raise ValueError('needs region, such as "cn-hangzhou", or url')
+        return {**values, "url": f"https://{cls.host_prefix}.{region}.aliyuncs.com"}
+
+    @field_validator("workspace_id", mode="before")
+    @classmethod
+    def _quoted_or_not(cls, workspace_id: Any) -> Any:
+        return str(workspace_id) if type(workspace_id) is int else workspace_id
+
+    @property
+    def endpoint(self) -> str:
+        # A mark is looked up within a workspace. Looking in another would find nothing, and submit again.
+        return f"{super().endpoint}?WorkspaceId={self.workspace_id}"
+
+    def reveal_token(self) -> str | None:
+        """The security token as it is now, if the key has one."""
+        if self.security_token:
+            return self.security_token.reveal()
+        # The usual variable's token belongs to the usual variable's key, and would spoil any other.
+        if self.access_key_id.env == _KEY_ID_VARIABLE and os.environ.get(_TOKEN_VARIABLE, "").strip():
+            return Secret(env=_TOKEN_VARIABLE).reveal()
+        return None

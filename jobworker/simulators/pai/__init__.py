@@ -1,0 +1,1 @@
+"""The services of Alibaba Cloud PAI on loopback."""
