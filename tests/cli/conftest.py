@@ -1,6 +1,5 @@
 import os
 import subprocess
-import time
 from contextlib import suppress
 
 import psutil
@@ -14,9 +13,7 @@ class Shell:
 
     def __init__(self, folder):
         self.folder = folder
-        self.environment = {
-            k: v for k, v in os.environ.items() if not k.startswith(("JOBWORKER_", "CELERY_"))
-        }
+        self.environment = dict(os.environ)
         self.started = []
 
     def run(self, *arguments, stdin="", status=0):
@@ -55,14 +52,6 @@ class Shell:
         for process in self.started:
             with process:  # closes its pipes
                 pass
-
-
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "it never came true"
-        time.sleep(0.05)
-    return value
 
 
 @pytest.fixture

@@ -5,15 +5,15 @@ import signal
 import socket
 import subprocess
 import sys
+import uuid
 from contextlib import suppress
 
 import pytest
 import requests
 
 from jobworker.demo.tables import toml_table
-from jobworker.simulators.databricks import DatabricksSimulator
 from jobworker.simulators.service import FOREVER, Plan
-from tests.cli.conftest import until
+from tests.support.waiting import eventually
 
 HOSTILE = "[bold red]x[/] [/nothing] \x1b]0;title\x07\x1b[2J"
 SHOWN = r"[bold red]x[/] [/nothing] \x1b]0;title\x07\x1b[2J"
@@ -21,7 +21,7 @@ SHOWN = r"[bold red]x[/] [/nothing] \x1b]0;title\x07\x1b[2J"
 
 def write_config(shell, redis_url, service):
     tables = (
-        toml_table(None, {"redis_url": redis_url, "namespace": shell.folder.name, "tick": "200ms"}),
+        toml_table(None, {"redis_url": redis_url, "namespace": uuid.uuid4().hex, "tick": "200ms"}),
         toml_table("connections.etl", service.settings() | {"poll_interval": "200ms"}),
     )
     (shell.folder / "jobworker.toml").write_text("\n".join(tables))
@@ -29,10 +29,9 @@ def write_config(shell, redis_url, service):
 
 
 @pytest.fixture
-def service(shell, redis_server):
-    with DatabricksSimulator() as service:
-        write_config(shell, redis_server.url, service)
-        yield service
+def service(shell, shared_redis, databricks):
+    write_config(shell, shared_redis.url, databricks)
+    return databricks
 
 
 @pytest.fixture
@@ -77,7 +76,7 @@ def test_a_failed_job_exits_1_and_can_be_retried(shell, service, worker):
 def test_only_cancel_stops_a_run(shell, service, worker):
     service.plan = Plan(duration=FOREVER)
     job_id = submit(shell)
-    (run,) = until(lambda: service.runs_named("nightly"))
+    (run,) = eventually(lambda: service.runs_named("nightly"))
 
     waiting = shell.start("wait", job_id)
     assert job_id in waiting.stderr.readline()
@@ -148,10 +147,10 @@ def test_wrong_usage_exits_2_with_its_cause(shell, service, arguments, message):
     assert refused.stdout == ""
 
 
-def test_redis_being_down_exits_3(shell):
-    with socket.socket() as closed, DatabricksSimulator() as service:
+def test_redis_being_down_exits_3(shell, databricks):
+    with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
-        write_config(shell, f"redis://127.0.0.1:{closed.getsockname()[1]}/0", service)
+        write_config(shell, f"redis://127.0.0.1:{closed.getsockname()[1]}/0", databricks)
         assert "Redis" in shell.run("submit", "etl", "spec.json", status=3).stderr
 
 
@@ -159,7 +158,7 @@ def test_up_runs_jobs_and_flower_until_it_is_stopped(shell, service):
     port = free_port()
     up = shell.start("up", "--port", port, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     submit(shell, "--wait")
-    listening = until(
+    listening = eventually(
         lambda: [c.laddr for p in shell.survivors() for c in p.net_connections() if c.status == "LISTEN"]
     )
     assert listening == [("127.0.0.1", port)]
@@ -171,7 +170,7 @@ def test_up_runs_jobs_and_flower_until_it_is_stopped(shell, service):
 
 def test_up_ends_all_when_one_dies(shell, service):
     up = shell.start("up", "--port", free_port())
-    (beat,) = until(lambda: [process for process in shell.survivors() if "beat" in process.cmdline()])
+    (beat,) = eventually(lambda: [process for process in shell.survivors() if "beat" in process.cmdline()])
     beat.kill()
     assert "beat exited with status -9" in up.communicate(timeout=60)[1]
     assert up.returncode == 1

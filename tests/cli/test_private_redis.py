@@ -1,5 +1,3 @@
-import shutil
-
 import pytest
 import redis
 from redis.backoff import NoBackoff
@@ -15,8 +13,8 @@ def connect(server):
 
 @pytest.fixture(params=[RedisServer, FakeRedisServer])
 def server(request):
-    if request.param is RedisServer and not shutil.which("redis-server"):
-        pytest.skip("needs redis-server")
+    if request.param is RedisServer:
+        request.getfixturevalue("needs_redis_server")
     with request.param() as server:
         yield server
 
@@ -40,8 +38,6 @@ def test_a_script_is_loaded_on_first_use(server):
     assert connect(server).register_script("return ARGV[1] + 1")(args=[41]) == 42
 
 
-def test_a_server_that_cannot_start_says_why():
-    if not shutil.which("redis-server"):
-        pytest.skip("needs redis-server")
+def test_a_server_that_cannot_start_says_why(needs_redis_server):
     with pytest.raises(StoreUnavailable, match="no-such-setting"):
         RedisServer("--no-such-setting", "1").start()
