@@ -1,0 +1,1 @@
+"""Runs jobworker's jobs on a Spark standalone cluster."""
