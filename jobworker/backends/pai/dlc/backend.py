@@ -1,0 +1,123 @@
+"""Starts DLC jobs and follows them. DLC does not de-duplicate, so each run is tagged with its mark."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ClassVar
+
+from jobworker.backends.base import Backend, Found, LogPage, Run, Status, Submission
+from jobworker.backends.pai.api import PAGE_SIZE, PaiApi
+from jobworker.backends.pai.dlc.logs import Cursor, next_page, tail
+from jobworker.backends.pai.dlc.replies import JOBS, Created, DlcJob, JobDetails
+from jobworker.backends.pai.dlc.service import DlcService
+from jobworker.backends.pai.dlc.spec import MARK_TAG, check_spec, create_body
+from jobworker.backends.pai.settings import PaiSettings
+from jobworker.errors import Refused, ServiceError, Unavailable
+from jobworker.http import segment
+from jobworker.job import Json, State
+from jobworker.redaction import excerpt
+
+_STATES = {
+    "Creating": State.STARTING,
+    "Queuing": State.STARTING,
+    "Bidding": State.STARTING,
+    "EnvPreparing": State.STARTING,
+    "SanityChecking": State.STARTING,
+    "Running": State.RUNNING,
+    "Restarting": State.RUNNING,
+    "Stopping": State.RUNNING,
+    "Succeeded": State.SUCCEEDED,
+    "Failed": State.FAILED,
+    "Stopped": State.CANCELLED,
+    # These two have ended, and only keep their machines.
+    "SucceededReserving": State.SUCCEEDED,
+    "FailedReserving": State.FAILED,
+}
+_TAIL_CHARACTERS = 3000
+
+
+class DlcSettings(PaiSettings):
+    host_prefix: ClassVar[str] = "pai-dlc"
+
+
+class DlcBackend(Backend[DlcSettings]):
+    Settings = DlcSettings
+    bulk_size = PAGE_SIZE
+
+    def __init__(self, settings: DlcSettings, gate: Callable[[], None] = lambda: None) -> None:
+        super().__init__(settings, gate)
+        self._api = PaiApi(settings, self.http, "2020-12-03")
+        self._service = DlcService(self._api, settings.workspace_id)
+
+    def check(self, spec: Json) -> None:
+        check_spec(spec, self.settings.workspace_id)
+
+    def submit(self, submission: Submission) -> Run:
+        body = create_body(submission, self.settings.workspace_id)
+        return Run(self._api.call("CreateJob", "POST", JOBS, Created, body=body).job_id)
+
+    def find(self, submission: Submission) -> Found:
+        mark = submission.mark
+        try:
+            listed = self._service.list_jobs(tags={MARK_TAG: mark}, sort_by="GmtCreateTime", order="asc")
+            return Found([Run(job.job_id) for job in listed if self._mark_of(job) == mark])
+        except Refused as error:
+            # Nothing of the job's own is in this call, so the fault is the connection's.
+            raise Unavailable(
+                f"cannot list jobs: {error}. Check the connection's url, workspace_id and permissions"
+            ) from None
+
+    def poll(self, run: Run) -> Status:
+        return _status(self._details(run.id))
+
+    def poll_many(self, runs: Sequence[Run]) -> Mapping[str, Status]:
+        ids = {run.id for run in runs}
+        listed = self._service.list_jobs(job_ids=sorted(ids)) if ids else ()
+        return {job.job_id: _status(job) for job in listed if job.job_id in ids and not job.is_deleted}
+
+    def cancel(self, run: Run) -> bool:
+        try:
+            self._api.read("StopJob", "POST", f"{JOBS}/{segment(run.id)}/stop", Json)
+        except Refused:
+            status = self.poll(run)
+            if status.word != "Stopping" and not (status.state and status.state.ended):
+                raise
+        return True
+
+    def outputs(self, run: Run, status: Status) -> Json:
+        job: DlcJob = status.raw
+        return {"JobId": job.job_id, "DisplayName": job.display_name, "Duration": job.duration}
+
+    def cause(self, run: Run, status: Status) -> str:
+        job = self._details(run.id)
+        reason = _reason(job) or super().cause(run, status)
+        pods = job.pods or []
+        if not (pod := next((pod for pod in pods if pod.status == "Failed"), pods[0] if pods else None)):
+            return reason
+        try:
+            log = excerpt("\n".join(tail(self._api, job, pod)), _TAIL_CHARACTERS)
+        except ServiceError as error:
+            log = f"(the log of {pod.pod_id} cannot be read: {error})"
+        return f"{reason}\n{log}".strip()
+
+    def logs(self, run: Run, cursor: Any = None) -> LogPage:
+        return next_page(self._api, self._details(run.id), cursor or Cursor())
+
+    def service(self) -> DlcService:
+        return self._service
+
+    def _details(self, job_id: str) -> JobDetails:
+        return self._api.read("GetJob", "GET", f"{JOBS}/{segment(job_id)}", JobDetails)
+
+    def _mark_of(self, job: DlcJob) -> Any:
+        # A listing that leaves tags out must not make our own run look like a stranger's.
+        settings = job.settings if job.settings and job.settings.tags else self._details(job.job_id).settings
+        return (settings.tags or {}).get(MARK_TAG) if settings else None
+
+
+def _status(job: DlcJob) -> Status:
+    state = _STATES.get(job.status)
+    message = _reason(job) if state in (State.FAILED, State.CANCELLED) else None
+    return Status(state, job.status, message, raw=job)
+
+
+def _reason(job: DlcJob) -> str | None:
+    return ": ".join(filter(None, (job.reason_code, job.reason_message))) or None

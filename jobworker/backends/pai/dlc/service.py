@@ -1,0 +1,113 @@
+"""DLC's other calls: listings, events and machine types."""
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import Literal
+
+from jobworker.backends.pai.api import PaiApi, Query
+from jobworker.backends.pai.dlc.replies import BEFORE_ANY_JOB, JOBS, DlcJob, Events, MachineType, second_of
+from jobworker.backends.pai.dlc.timeline import Timeline
+from jobworker.errors import InvalidOption
+from jobworker.http import segment
+from jobworker.job import Json
+
+
+class DlcService:
+    """What `client.service(...)` gives for a `pai-dlc` connection."""
+
+    def __init__(self, api: PaiApi, workspace_id: str) -> None:
+        self._api, self._workspace_id = api, workspace_id
+
+    def list_jobs(
+        self,
+        *,
+        job_ids: Sequence[str] = (),
+        display_name: str | None = None,
+        status: str | None = None,
+        job_type: str | None = None,
+        resource_id: str | None = None,
+        pipeline_id: str | None = None,
+        tags: Mapping[str, str] | None = None,
+        business_user_id: str | None = None,
+        caller: str | None = None,
+        show_own: bool = False,
+        since: datetime | None = None,
+        until: datetime | None = None,
+        sort_by: Literal["DisplayName", "JobType", "Status", "GmtCreateTime", "GmtFinishTime"] | None = None,
+        order: Literal["asc", "desc"] | None = None,
+        filters: Mapping[str, str] | None = None,
+    ) -> Iterator[DlcJob]:
+        """The workspace's jobs of any age. `filters` takes further parameters of ListJobs by their names."""
+        _check_span(since, until)
+        query: Query = {
+            "WorkspaceId": self._workspace_id,
+            "JobIds": job_ids if isinstance(job_ids, str) else ",".join(job_ids) or None,
+            "DisplayName": display_name,
+            "Status": status,
+            "JobType": job_type,
+            "ResourceId": resource_id,
+            "PipelineId": pipeline_id,
+            "Tags": json.dumps(dict(tags), separators=(",", ":")) if tags else None,
+            "BusinessUserId": business_user_id,
+            "Caller": caller,
+            "ShowOwn": show_own or None,
+            "StartTime": since or BEFORE_ANY_JOB,
+            "EndTime": until,
+            "SortBy": sort_by,
+            "Order": order,
+            **(filters or {}),
+        }
+        return _once_each(self._api.pages("ListJobs", JOBS, "Jobs", DlcJob, query))
+
+    def get_job(self, job_id: str) -> Json:
+        """All that DLC holds on a job."""
+        return self._api.read("GetJob", "GET", f"{JOBS}/{segment(job_id)}", Json)
+
+    def delete_job(self, job_id: str) -> Json:
+        """Delete a job that has ended."""
+        return self._api.call("DeleteJob", "DELETE", f"{JOBS}/{segment(job_id)}", Json)
+
+    def events(
+        self, job_id: str, *, since: datetime | None = None, until: datetime | None = None
+    ) -> Iterator[str]:
+        """A job's system events, by default since it was made."""
+        _check_span(since, until)
+        path = f"{JOBS}/{segment(job_id)}/events"
+
+        def fetch(start: datetime, end: datetime | None, limit: int) -> list[str]:
+            query: Query = {"StartTime": start, "EndTime": end, "MaxEventsNum": limit}
+            return self._api.read("GetJobEvents", "GET", path, Events, query=query).events or []
+
+        start = int(since.timestamp()) if since else second_of(self.get_job(job_id).get("GmtCreateTime"))
+        return Timeline(fetch, int(until.timestamp()) if until else None).lines(start)
+
+    def machine_types(
+        self,
+        *,
+        accelerator: Literal["CPU", "GPU"] | None = None,
+        gpu_type: str | None = None,
+        available_only: bool = False,
+        sort_by: Literal["CPU", "GPU", "Memory", "GmtCreateTime"] | None = None,
+        order: Literal["asc", "desc"] | None = None,
+    ) -> Iterator[MachineType]:
+        """The machines that EcsSpec may name. `gpu_type` matches any part of the GPU's name."""
+        query = {"AcceleratorType": accelerator, "SortBy": sort_by, "Order": order}
+        for machine in self._api.pages("ListEcsSpecs", "/api/v1/ecsspecs", "EcsSpecs", MachineType, query):
+            right_gpu = (gpu_type or "").lower() in (machine.gpu_type or "").lower()
+            if right_gpu and (machine.is_available or not available_only):
+                yield machine
+
+
+def _check_span(since: datetime | None, until: datetime | None) -> None:
+    if since and until and since.timestamp() > until.timestamp():
+        raise InvalidOption("since is later than until. Swap them, or leave one out")
+
+
+def _once_each(jobs: Iterator[DlcJob]) -> Iterator[DlcJob]:
+    """The list shifts while it is paged, so a job can come twice."""
+    seen = set()
+    for job in jobs:
+        if job.job_id not in seen:
+            seen.add(job.job_id)
+            yield job
