@@ -18,7 +18,7 @@ from jobworker.cli.options import (
     parse_labels,
 )
 from jobworker.cli.text import printable, tell
-from jobworker.errors import InvalidOption, WrongState
+from jobworker.errors import InvalidOption, JobworkerError, WrongState
 
 if TYPE_CHECKING:
     from jobworker.client import Client, Job
@@ -88,8 +88,12 @@ def status(job_id: JobId, as_json: JsonOption = False, config: ConfigOption = No
         job = client.get(job_id)
         if as_json:
             views.show_json([job])
-        else:
-            views.show_status(job)
+            return
+        views.show_status(job)
+        try:
+            views.show_nodes(job.nodes())
+        except JobworkerError as error:
+            tell(f"note: the service could not be asked for the run's nodes: {error}")
 
 
 @commands.command("list", rich_help_panel=PANEL)

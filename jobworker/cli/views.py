@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Self, TextIO
 
@@ -14,6 +14,7 @@ from rich.text import Text
 from jobworker.cli.text import one_line, printable
 
 if TYPE_CHECKING:
+    from jobworker.backends.base import Node
     from jobworker.client import Job
 
 _COLOURS = {
@@ -73,6 +74,24 @@ def show_status(job: "Job") -> None:
     for title, fact in facts.items():
         if fact:
             print(f"{title:<14}" + printable(str(fact)).replace("\n", "\n" + " " * 14))
+
+
+def show_nodes(nodes: Sequence["Node"]) -> None:
+    rows = [row for node in nodes for row in _branch(node, "", "")]
+    if not rows:
+        return
+    rows.insert(0, ("node", "status", "started", "ended"))
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    print()
+    for row in rows:
+        print("  ".join(map(str.ljust, row, widths)).rstrip())
+
+
+def _branch(node: "Node", twig: str, trunk: str) -> Iterator[tuple[str, ...]]:
+    yield twig + one_line(node.name), one_line(node.word or ""), _time(node.started_at), _time(node.ended_at)
+    for number, child in enumerate(node.children, 1):
+        fork, below = ("└─ ", "   ") if number == len(node.children) else ("├─ ", "│  ")
+        yield from _branch(child, trunk + fork, trunk + below)
 
 
 class Board:

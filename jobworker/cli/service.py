@@ -1,0 +1,42 @@
+"""The command that reaches a service's other calls."""
+
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from jobworker.cli.options import ConfigOption, connect
+
+commands = typer.Typer()
+
+
+@commands.command(
+    rich_help_panel="Jobs",
+    # What --help shows depends on the connection, and so do the other options.
+    add_help_option=False,
+    context_settings={"ignore_unknown_options": True},
+)
+def service(
+    context: typer.Context,
+    connection: Annotated[str | None, Argument(help="A connection in the config.")] = None,
+    words: Annotated[
+        list[str] | None, Argument(metavar="CALL [ARGS]", help="Leave them out to list the calls.")
+    ] = None,
+    wants_help: Annotated[
+        bool, Option("--help", "-h", help="Show this, a connection's calls, or a call's options.")
+    ] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Make one of a service's other calls, such as a listing, and print the answer as JSON."""
+    from jobworker.cli import calls
+
+    if connection is None:
+        print(context.get_help())
+        raise typer.Exit(0 if wants_help else 2)
+    words = words or []
+    with connect(config) as client:
+        calls.run(
+            client.service(connection),
+            [*words[:1], "--help"] if wants_help or not words else words,
+            command=f"{context.command_path} {connection}",
+        )
