@@ -23,7 +23,12 @@ class Part:
     """One for each run that it should cost."""
 
 
-SERVICES = (Service("databricks"), Service("beast", can_cancel=False))
+SERVICES = (
+    Service("databricks"),
+    Service("beast", can_cancel=False),
+    Service("pai-dlc"),
+    Service("pai-pipeline"),
+)
 
 _FAILURE = Plan("failed", pending=0.5, duration=4, cause="KeyError: 'customer_id'")
 _HICCUP = Plan("failed", duration=3, cause="OSError: the executor ran out of disk")
