@@ -5,7 +5,7 @@ import sys
 
 import typer
 
-from jobworker.cli import fleet, jobs, service, trials
+from jobworker.cli import fleet, flower, jobs, service, trials
 from jobworker.cli.options import ConfigOption
 from jobworker.cli.text import tell
 from jobworker.errors import JobworkerError, NewerFormat, ServiceError, StoreUnavailable, UsageError
@@ -18,6 +18,7 @@ app = typer.Typer(
 )
 app.add_typer(trials.commands)
 app.add_typer(fleet.commands)
+app.add_typer(flower.commands)
 app.add_typer(jobs.commands)
 app.add_typer(service.commands)
 

@@ -15,11 +15,11 @@ from jobworker.cli.text import tell
 commands = typer.Typer()
 PANEL = "Processes"
 
-_PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True}
+PASS_THROUGH = {"allow_extra_args": True, "ignore_unknown_options": True}
 # A worker finishes its calls in flight before it exits, and a call may take 30 s by default.
 _GRACE = 35
 
-FlowerPort = Annotated[int, Option(min=1, max=65535, envvar="FLOWER_PORT", help="Flower's port.")]
+FlowerPort = Annotated[int, Option(min=1, max=65535, envvar=["FLOWER_PORT", "PORT"], help="Flower's port.")]
 
 
 @commands.command(rich_help_panel=PANEL)
@@ -42,29 +42,20 @@ def up(port: FlowerPort = 5555, config: ConfigOption = None) -> None:
     raise typer.Exit(1 if exited else 0)
 
 
-@commands.command(rich_help_panel=PANEL, context_settings=_PASS_THROUGH)
+@commands.command(rich_help_panel=PANEL, context_settings=PASS_THROUGH)
 def worker(context: typer.Context, config: ConfigOption = None) -> None:
     """Run a worker. Other arguments go to `celery worker`."""
     # Not the pid: in containers, every worker is process 1.
     node = f"--hostname=jobworker-{secrets.token_hex(3)}@%h"
-    _celery(config, "worker", node, "--loglevel=info", "--without-mingle", "--without-gossip", *context.args)
+    become_celery(
+        config, "worker", node, "--loglevel=info", "--without-mingle", "--without-gossip", *context.args
+    )
 
 
-@commands.command(rich_help_panel=PANEL, context_settings=_PASS_THROUGH)
+@commands.command(rich_help_panel=PANEL, context_settings=PASS_THROUGH)
 def beat(context: typer.Context, config: ConfigOption = None) -> None:
     """Run beat, which sends the ticks. Other arguments go to `celery beat`."""
-    _celery(config, "beat", "--loglevel=info", *context.args)
-
-
-@commands.command(rich_help_panel=PANEL, context_settings=_PASS_THROUGH)
-def flower(
-    context: typer.Context,
-    address: Annotated[str, Option(envvar="FLOWER_ADDRESS", help="Where to listen.")] = "127.0.0.1",
-    port: FlowerPort = 5555,
-    config: ConfigOption = None,
-) -> None:
-    """Run Flower, the web view. Other arguments go to `celery flower`."""
-    _celery(config, "flower", f"--address={address}", f"--port={port}", *context.args)
+    become_celery(config, "beat", "--loglevel=info", *context.args)
 
 
 def _adopt(config: Path | None) -> None:
@@ -76,7 +67,7 @@ def _adopt(config: Path | None) -> None:
         os.environ["JOBWORKER_CONFIG"] = str(config.absolute())
 
 
-def _celery(config: Path | None, *arguments: str) -> None:
+def become_celery(config: Path | None, *arguments: str) -> None:
     """Become Celery's own command, so that signals and the exit status are its own."""
     from celery.__main__ import main
 
