@@ -8,11 +8,11 @@ from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
-from jobworker.client.intake import Intake
 from jobworker.client.job import Job
 from jobworker.client.waiting import watch
 from jobworker.config import ConfigSource, load_config
 from jobworker.engine.connections import Connections
+from jobworker.engine.intake import Intake
 from jobworker.errors import InvalidOption, JobNotFound, suggest
 from jobworker.job import Json, State
 from jobworker.options import DurationLike, OptionValues, read_options
@@ -54,18 +54,18 @@ class Client:
 
     def attach(self, connection: str, remote_id: str | int, **options: Unpack[OptionValues]) -> Job:
         """Follow a run that something else started. Attaching it again gives the same job."""
-        return Job(self, Snapshot(self._intake.attach(connection, str(remote_id), options), {}))
+        return Job(self, Snapshot(self._intake.attach(connection, remote_id, options), {}))
 
     def get(self, job_id: str) -> Job:
         """The job with this id, or `JobNotFound`."""
-        [found] = self.store.jobs.read([job_id])
+        [found] = self.store.jobs.read([str(job_id)])
         if found is None:
             raise JobNotFound.named(job_id)
         return Job(self, found)
 
     def find(self, connection: str, key: str) -> Job | None:
         """The job that has this key, if one is retained."""
-        [found] = self.store.jobs.read_by_key(connection, [key])
+        [found] = self.store.jobs.read_by_key(connection, [str(key)])
         return found and Job(self, found)
 
     def list(
@@ -133,11 +133,13 @@ class Client:
 
     def _wake(self, wake: Wake) -> None:
         # Celery takes a while to import, and a client that only reads never needs it.
-        from jobworker.celery.wake import producer_app, send_wake
+        from jobworker.celery.wake import mounted_apps, producer_app, send_wake
 
-        with self._app_lock:
-            self._app = self._app or producer_app(self.config)
-        send_wake(self._app, self.config.queue, wake)
+        app = mounted_apps.get((self.config.redis_url, self.config.namespace))
+        if app is None:
+            with self._app_lock:
+                app = self._app = self._app or producer_app(self.config)
+        send_wake(app, self.config.queue, wake)
 
 
 def _states(wanted: str | Iterable[str] | None) -> set[State]:

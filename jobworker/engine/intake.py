@@ -11,10 +11,10 @@ from jobworker.backends.base import Backend
 from jobworker.engine.connections import Connections
 from jobworker.errors import InvalidOption, InvalidSpec, KeyConflict
 from jobworker.job import Json, Record, State
-from jobworker.options import Options, read_options
+from jobworker.options import Options, read_options, read_remote_id
 from jobworker.spec import digest_of, encode_spec
 from jobworker.store import Store
-from jobworker.store.jobs import NewJob
+from jobworker.store.jobs import NewJob, NewWaiter
 from jobworker.store.scripts import milliseconds
 
 _ID_BYTES = 10
@@ -25,15 +25,16 @@ class Intake:
         self._connections, self._store = connections, store
 
     def submit(
-        self, connection: str, spec: Json, options: Mapping[str, Any], job_id: str | None = None
+        self, connection: str, spec: Json, options: Mapping[str, Any], waiter: NewWaiter | None = None
     ) -> Record:
         job, text = _prepare(self._connections.backend(connection), spec, read_options(options))
-        job.id = job_id or job.id
-        return self._create(connection, [(job, text)])[0]
+        if waiter:
+            job.id = waiter.task
+        return self._create(connection, [(job, text)], waiter)[0]
 
     def submit_many(self, connection: str, items: Iterable[Json], options: Mapping[str, Any]) -> list[Record]:
         backend, shared = self._connections.backend(connection), read_options(options)
-        if isinstance(items, Mapping | str):
+        if isinstance(items, Mapping | str) or not isinstance(items, Iterable):
             raise InvalidSpec("submit_many takes a list of specs. For one spec, use submit.")
         jobs = []
         for place, item in enumerate(items):
@@ -47,10 +48,9 @@ class Intake:
         self._check_keys(connection, [job for job, _ in jobs if job.key])
         return self._create(connection, jobs)
 
-    def attach(self, connection: str, remote_id: str, options: Mapping[str, Any]) -> Record:
+    def attach(self, connection: str, remote_id: str | int, options: Mapping[str, Any]) -> Record:
         backend, checked = self._connections.backend(connection), read_options(options)
-        if not 0 < len(remote_id := remote_id.strip()) <= 500:
-            raise InvalidOption("a remote id has 1 to 500 characters")
+        remote_id = read_remote_id(remote_id)
         if checked.retries or checked.delay or checked.on_existing == "rerun":
             raise InvalidOption(
                 "an attached run has no spec to submit, so it takes no retries, delay or rerun"
@@ -61,8 +61,10 @@ class Intake:
         job.endpoint, job.remote_id = backend.settings.endpoint, remote_id
         return self._create(connection, [(job, b"{}")])[0]
 
-    def _create(self, connection: str, jobs: Sequence[tuple[NewJob, bytes]]) -> list[Record]:
-        records = self._store.jobs.create(connection, jobs)
+    def _create(
+        self, connection: str, jobs: Sequence[tuple[NewJob, bytes]], waiter: NewWaiter | None = None
+    ) -> list[Record]:
+        records = self._store.jobs.create(connection, jobs, waiter)
         for (job, _), record in zip(jobs, records, strict=True):
             if job.digest != record.digest:
                 raise _conflict(job, f"job {record.id}")
