@@ -1,12 +1,14 @@
--- Reads how each sink is doing.
+-- Reads how each sink is doing, except for our own, whose names start with @.
 -- Out: a report for each, attached.
 for _, sink in ipairs(call('ZRANGE', key.sinks, 0, -1)) do
-  local state = call('HMGET', key.lane .. 'deliver:' .. sink, 'dropped', 'problem')
-  attach(cjson.encode({
-    name = sink,
-    backlog = backlog(sink),
-    dropped = tonumber(state[1] or 0),
-    dead_letters = call('LLEN', key.dead .. sink),
-    problem = state[2] or nil,
-  }))
+  if sink:sub(1, 1) ~= '@' then
+    local state = call('HMGET', key.lane .. 'deliver:' .. sink, 'dropped', 'problem')
+    attach(cjson.encode({
+      name = sink,
+      backlog = backlog(sink),
+      dropped = tonumber(state[1] or 0),
+      dead_letters = call('LLEN', key.dead .. sink),
+      problem = state[2] or nil,
+    }))
+  end
 end

@@ -1,0 +1,62 @@
+import socket
+
+import pytest
+import requests
+
+from tests.support.waiting import eventually
+
+PASSWORD = "correct-horse"
+
+
+@pytest.fixture
+def taken_port():
+    """With it, Flower could not listen even if a guard let it."""
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        yield taken.getsockname()[1]
+
+
+@pytest.fixture(autouse=True)
+def config(shell, shared_redis):
+    (shell.folder / "jobworker.toml").write_text(f'redis_url = "{shared_redis.url}"')
+
+
+def listening(shell):
+    return [
+        c.laddr for process in shell.survivors() for c in process.net_connections() if c.status == "LISTEN"
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "variables", "message"),
+    [
+        (["--address", "0.0.0.0"], {}, "to anyone"),
+        (["--address="], {}, "on every address"),
+        (["--", "--address=0.0.0.0"], {}, "to anyone"),
+        ([], {"FLOWER_ADDRESS": "0.0.0.0", "FLOWER_UNAUTHENTICATED_API": "1"}, "to anyone"),
+        (["--address=0.0.0.0"], {"FLOWER_BASIC_AUTH": "ops:"}, "lacks its user or its password"),
+        ([], {"FLOWER_BASIC_AUTH": f"ops:a,{PASSWORD}"}, "without commas"),
+        (["--basic-auth", f"ops:{PASSWORD}"], {}, "--name=value"),
+        ([], {}, "cannot listen on 127.0.0.1"),
+    ],
+)
+def test_what_is_unsafe_or_cannot_work_is_refused(shell, taken_port, flags, variables, message):
+    shell.environment |= variables
+    error = shell.run("flower", "--port", taken_port, *flags, status=2).stderr
+    assert message in error
+    assert PASSWORD not in error
+
+
+# 127.1 reaches no other machine, but is not among the names that pass without a login.
+@pytest.mark.parametrize("flags", [[], ["--address=127.1"]])
+def test_it_listens_on_port_and_asks_for_a_password_that_it_never_logs(shell, flags):
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    shell.environment |= {"PORT": str(port), "FLOWER_BASIC_AUTH": f"ops:{PASSWORD}"}
+    flower = shell.start("flower", "--logging=debug", *flags)
+    assert eventually(lambda: listening(shell), timeout=60) == [("127.0.0.1", port)]
+
+    url = f"http://127.0.0.1:{port}/tasks"
+    assert requests.get(url, timeout=30).status_code == 401
+    assert requests.get(url, auth=("ops", PASSWORD), timeout=30).status_code == 200
+    flower.terminate()
+    assert PASSWORD not in "".join(flower.communicate(timeout=60))
