@@ -21,6 +21,7 @@ from jobworker.errors import (
 )
 
 if TYPE_CHECKING:
+    from jobworker.celery.mount import mount, run
     from jobworker.client import Attempt, Client, Job
     from jobworker.job import State
 
@@ -43,6 +44,8 @@ __all__ = [
     "UsageError",
     "WaitTimeout",
     "WrongState",
+    "mount",
+    "run",
 ]
 
 # Imported on first use, so that the command line starts fast. `celery -A jobworker` asks for `app`.
@@ -52,6 +55,8 @@ _LAZY = {
     "Job": "jobworker.client",
     "State": "jobworker.job",
     "app": "jobworker.celery.app",
+    "mount": "jobworker.celery.mount",
+    "run": "jobworker.celery.mount",
 }
 
 

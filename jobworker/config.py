@@ -2,18 +2,30 @@
 
 import os
 import re
+import time
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
-from urllib.parse import unquote, urlsplit
 
 from pydantic import AfterValidator, Field, ValidationError
 
 from jobworker import plugins
 from jobworker.errors import ConfigError, UnknownConnection, suggest
-from jobworker.redaction import conceal
-from jobworker.settings import ConnectionSettings, PositiveDuration, SinkSettings, Table, explain
+from jobworker.options import read_options
+from jobworker.schedule import Schedule
+from jobworker.settings import (
+    ConnectionSettings,
+    PositiveDuration,
+    SinkSettings,
+    Table,
+    explain,
+    home_relative,
+)
+from jobworker.spec import encode_spec
+from jobworker.urls import RedisUrl, ServerUrl, redis_url_override
 
 DEFAULT_FILE = "jobworker.toml"
 _MAX_FILE_BYTES = 1024 * 1024
@@ -26,35 +38,8 @@ def _name(name: str) -> str:
     return name
 
 
-def _server_url(url: str) -> str:
-    if password := urlsplit(url).password:
-        conceal(password)
-        conceal(unquote(password))
-    return url.strip()
-
-
-def _redis_url(url: str) -> str:
-    try:
-        parts = urlsplit(url)
-        usable = parts.scheme == "unix" or (
-            parts.scheme in ("redis", "rediss") and parts.port != 0 and re.fullmatch(r"/?\d*", parts.path)
-        )
-    except ValueError:  # its message may quote a part of the password
-        usable = False
-    if not usable:
-        raise ValueError(
-            "must be an address such as redis://127.0.0.1:6379/0, with any password percent-encoded"
-        )
-    return url
-
-
-ServerUrl = Annotated[str, AfterValidator(_server_url)]
-
-
 class Config(Table):
-    redis_url: Annotated[ServerUrl, AfterValidator(_redis_url)] = Field(
-        "redis://127.0.0.1:6379/0", repr=False
-    )
+    redis_url: RedisUrl = Field("redis://127.0.0.1:6379/0", repr=False)
     """The store; also Celery's broker and result backend, unless they are set apart."""
     broker_url: ServerUrl | None = Field(None, repr=False)
     """Celery's broker."""
@@ -68,8 +53,11 @@ class Config(Table):
     """How long a silent worker keeps its claims. A live one renews them."""
     retention: PositiveDuration = 14 * 86400.0
     """How long an ended job is kept."""
+    task_events: bool = True
+    """Send each job's changes as Celery events, so that Flower shows it."""
     connections: dict[str, ConnectionSettings] = Field(default_factory=dict)
     sinks: dict[str, SinkSettings] = Field(default_factory=dict)
+    schedules: dict[str, Schedule] = Field(default_factory=dict)
 
     @property
     def queue(self) -> str:
@@ -93,9 +81,9 @@ def load_config(source: ConfigSource = None) -> Config:
         return source
     if isinstance(source, Mapping):
         return _parse(source, Path.cwd())
-    path = Path(source or os.environ.get("JOBWORKER_CONFIG") or DEFAULT_FILE).expanduser()
+    path = home_relative(source or os.environ.get("JOBWORKER_CONFIG") or DEFAULT_FILE)
     values = _read(path)
-    if url := os.environ.get("JOBWORKER_REDIS_URL"):
+    if url := redis_url_override(values):
         values["redis_url"] = url
     try:
         return _parse(values, path.absolute().parent)
@@ -121,9 +109,11 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _parse(values: Mapping[str, Any], folder: Path) -> Config:
+    connections = _tables(values, "connections", lambda _, table: _plugin_table("backends", table, folder))
     parts = {
-        "connections": _plugin_tables(values, "connections", "backends", folder),
-        "sinks": _plugin_tables(values, "sinks", "sinks", folder),
+        "connections": connections,
+        "sinks": _tables(values, "sinks", lambda _, table: _plugin_table("sinks", table, folder)),
+        "schedules": _tables(values, "schedules", partial(_schedule, connections)),
     }
     try:
         return Config.model_validate({**values, **parts})
@@ -131,22 +121,36 @@ def _parse(values: Mapping[str, Any], folder: Path) -> Config:
         raise ConfigError(explain(error)) from None
 
 
-def _plugin_tables(
-    values: Mapping[str, Any], section: str, group: plugins.Group, folder: Path
-) -> dict[str, Any]:
-    """Check each table of a section against the settings of its kind."""
+def _tables(values: Mapping[str, Any], section: str, check: Callable[[str, Any], Any]) -> dict[str, Any]:
+    """Check each table of a section, and name the one that is wrong."""
     tables = values.get(section, {})
     if not isinstance(tables, Mapping):
         raise ConfigError(f"{section} must be tables such as [{section}.NAME]")
     checked = {}
     for name, table in tables.items():
         try:
-            _name(name)
-            if not isinstance(table, Mapping) or not isinstance(table.get("kind"), str):
-                raise ValueError(f"must be a table with a kind: {', '.join(plugins.names(group))}")
-            settings = plugins.load(group, table["kind"]).Settings
-            checked[name] = settings.model_validate(table, context={"folder": folder})
+            checked[name] = check(_name(name), table)
         except ValueError as error:
             problem = explain(error) if isinstance(error, ValidationError) else error
             raise ConfigError(f"[{section}.{name}]: {problem}") from None
     return checked
+
+
+def _plugin_table(group: plugins.Group, table: Any, folder: Path) -> Any:
+    if not isinstance(table, Mapping) or not isinstance(table.get("kind"), str):
+        raise ValueError(f"must be a table with a kind: {', '.join(plugins.names(group))}")
+    return plugins.load(group, table["kind"]).Settings.model_validate(table, context={"folder": folder})
+
+
+def _schedule(connections: dict[str, ConnectionSettings], name: str, table: Any) -> Schedule:
+    """Rehearses a submission, so that a mistake shows now and not in the night."""
+    if not isinstance(table, Mapping):
+        raise ValueError("must be a table with a connection, a spec, and cron or every")
+    schedule = Schedule.model_validate(table)
+    settings = Config(connections=connections).connection(schedule.connection)
+    encode_spec(schedule.spec)
+    spec, options = schedule.submission(name, next(schedule.times_after(int(time.time() * 1000))))
+    read_options(options)
+    with closing(plugins.load("backends", settings.kind)(settings, lambda: None)) as backend:
+        backend.check(spec)
+    return schedule

@@ -2,9 +2,12 @@
 
 from collections.abc import Iterable
 from difflib import get_close_matches
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 from jobworker.redaction import redact
+
+if TYPE_CHECKING:
+    from jobworker.job import Record
 
 
 class JobworkerError(Exception):
@@ -68,6 +71,10 @@ class JobFailed(JobworkerError):
     def __init__(self, message: str, job: Any = None) -> None:
         super().__init__(message)
         self.job = job
+
+    @classmethod
+    def of(cls, record: "Record", job: Any = None) -> Self:
+        return cls(f"job {record.id} ended as {record.state}: {record.error}", job)
 
 
 class ServiceError(JobworkerError):

@@ -56,3 +56,10 @@ def read_options(values: Mapping[str, Any]) -> Options:
         return Options.model_validate({name: value for name, value in values.items() if value is not None})
     except ValidationError as error:
         raise InvalidOption(f"wrong option: {explain(error)}") from None
+
+
+def read_remote_id(remote_id: str | int) -> str:
+    text = str(remote_id).strip()
+    if not (text.strip(".") and text.isprintable() and len(text) <= 500):
+        raise InvalidOption(f"{text[:500]!r} is not a run's id. Copy it from the service's console.")
+    return text

@@ -45,15 +45,18 @@ def seconds(duration: object) -> float:
     return float(value)
 
 
+def home_relative(path: str | os.PathLike[str]) -> Path:
+    return Path(os.path.expanduser(path))  # noqa: PTH111  Path's own raises for an unknown user
+
+
 def _http_url(url: str) -> str:
     url = url.strip()
-    parts = urlsplit(url)
-    if (
-        parts.scheme not in ("http", "https")
-        or not parts.hostname
-        or parts.port == 0
-        or re.search(r"\s", url)
-    ):
+    try:
+        parts = urlsplit(url)
+        usable = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0
+    except ValueError:  # its message may quote a part of a password
+        usable = False
+    if not usable or re.search(r"\s", url):
         raise ValueError("must be an address such as https://example.com")
     if "@" in parts.netloc:
         raise ValueError("must not hold a user or a password. Give credentials under their own keys")
@@ -117,7 +120,7 @@ class Secret(Table):
     @field_validator("file")
     @classmethod
     def _beside_the_config(cls, file: Path, info: ValidationInfo) -> Path:
-        return Path((info.context or {}).get("folder", ""), file.expanduser())
+        return Path((info.context or {}).get("folder", ""), home_relative(file))
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

@@ -73,6 +73,7 @@ def test_a_secret_is_read_from_beside_the_config_each_time_that_it_is_used(write
         ("{ file", "{ fiel", "token: unknown key 'fiel'. Did you mean 'file'"),
         ("connections.etl", 'connections."a:b"', "letters, digits"),
         ("= 90", "90", "not valid TOML.*line 9"),
+        ("example.cloud.databricks.com", "u:hunter2secret/x@h/", "url: must be an address"),
         ('tick = "500ms"', 'redis_url = "localhost:6379"', "redis_url: must be an address"),
     ],
 )

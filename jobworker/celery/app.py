@@ -2,12 +2,12 @@
 
 from celery import Celery
 
+from jobworker.celery.runtime import Runtime
 from jobworker.celery.settings import celery_settings
-from jobworker.celery.tasks import add_tasks
-from jobworker.celery.worker import Runtime
+from jobworker.celery.tasks import install
 from jobworker.config import load_config
 
 app = Celery("jobworker", set_as_current=False)
 _runtime = Runtime(app, load_config)
 app.add_defaults(lambda: celery_settings(_runtime.config))
-add_tasks(app, _runtime)
+install(_runtime)

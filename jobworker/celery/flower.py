@@ -77,13 +77,15 @@ def _row(job: Record) -> Json:
     details = {"connection": job.connection, "remote_id": job.remote_id, "url": job.url}
     status = f"{job.state} ({job.remote_state})" if job.remote_state else job.state.value
     ending = _EVENT_OF_STATE[job.state]
+    cause, _, trace = (job.error or "")[:_ERROR_CHARACTERS].partition("\n")
     return {
         "uuid": job.id,
         "name": job.name or _UNNAMED,
         "args": job.connection,
         "kwargs": repr({name: value for name, value in details.items() if value}),
         "result": f"{status}: {job.held}" if job.held else status,
-        "exception": job.error[:_ERROR_CHARACTERS] if job.error else None,
+        "exception": cause or None,
+        "traceback": trace or None,
         "retries": max(job.attempt - 1, 0),
         "received": job.created_at / 1000,
         "started": job.started_at / 1000 if job.started_at else None,

@@ -1,9 +1,10 @@
 """Celery's settings where the app is ours."""
 
 from typing import Any
+from urllib.parse import quote
 
 from jobworker.config import Config
-from jobworker.store.connect import CONNECT_TIMEOUT, REPLY_TIMEOUT
+from jobworker.urls import RedisAddress, is_redis, parse_redis_url
 
 # A thread for every turn that can run at once, so that no lane ever waits for another.
 _THREADS_A_CONNECTION, _SPARE_THREADS = 7, 8
@@ -12,13 +13,8 @@ _THREADS_A_CONNECTION, _SPARE_THREADS = 7, 8
 def celery_settings(config: Config) -> dict[str, Any]:
     lanes = _THREADS_A_CONNECTION * len(config.connections) + len(config.sinks)
     return {
-        "broker_url": config.broker_url or config.redis_url,
-        "result_backend": config.result_backend or config.redis_url,
-        "broker_transport_options": {
-            "socket_connect_timeout": CONNECT_TIMEOUT,
-            "socket_timeout": REPLY_TIMEOUT,
-            "socket_keepalive": True,
-        },
+        **_broker(config.broker_url or config.redis_url),
+        **_result_backend(config.result_backend or config.redis_url),
         "broker_connection_retry_on_startup": True,
         "broker_connection_max_retries": None,
         "broker_channel_error_retry": True,
@@ -32,3 +28,41 @@ def celery_settings(config: Config) -> dict[str, Any]:
         # Ticks keep no state, so beat needs no file.
         "beat_scheduler": "celery.beat:Scheduler",
     }
+
+
+def _broker(url: str) -> dict[str, Any]:
+    if not is_redis(url):
+        return {"broker_url": url}
+    address = parse_redis_url(url)
+    return {
+        "broker_url": _celery_url(address, address.login),
+        "broker_use_ssl": address.tls,
+        "broker_transport_options": {"socket_keepalive": True, **address.timeouts, **_sentinels(address)},
+    }
+
+
+def _result_backend(url: str) -> dict[str, Any]:
+    if not is_redis(url):
+        return {"result_backend": url}
+    address = parse_redis_url(url)
+    return {
+        # Celery shows this setting to Flower with only the first of several passwords masked.
+        "result_backend": _celery_url(address, login={}),
+        "redis_backend_use_ssl": address.tls,
+        "result_backend_transport_options": _sentinels(address),
+        **{f"redis_{name}": value for name, value in (address.login | address.timeouts).items()},
+    }
+
+
+def _celery_url(address: RedisAddress, login: dict[str, str]) -> str:
+    username, password = (quote(login.get(name, ""), safe="") for name in ("username", "password"))
+    before_host = f"{username}:{password}@" if login else ""
+    if address.socket_path:
+        return f"redis+socket://{before_host}{quote(address.socket_path)}?virtual_host={address.db}"
+    scheme = "sentinel" if address.master else "rediss" if address.tls else "redis"
+    servers = (f"[{host}]:{port}" if ":" in host else f"{host}:{port}" for host, port in address.hosts)
+    return ";".join(f"{scheme}://{before_host}{server}/{address.db}" for server in servers)
+
+
+def _sentinels(address: RedisAddress) -> dict[str, Any]:
+    return {"master_name": address.master, "sentinel_kwargs": address.sentinel_options} if address.master else {}

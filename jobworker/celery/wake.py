@@ -17,7 +17,11 @@ TASK_OF_LANE = {
     "poll": "jobworker.poll",
     "stop": "jobworker.stop",
     "deliver": "jobworker.deliver",
+    "resume": "jobworker.resume",
 }
+
+mounted_apps: dict[tuple[str, str], Celery] = {}
+"""By Redis URL and namespace. A client in the same process sends through the app's broker."""
 
 
 def send_wake(app: Celery, queue: str, wake: Wake, hops: int = 0) -> None:

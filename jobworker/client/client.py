@@ -13,6 +13,7 @@ from jobworker.client.waiting import watch
 from jobworker.config import ConfigSource, load_config
 from jobworker.engine.connections import Connections
 from jobworker.engine.intake import Intake
+from jobworker.engine.schedules import Scheduler, ScheduleReport
 from jobworker.errors import InvalidOption, JobNotFound, suggest
 from jobworker.job import Json, State
 from jobworker.options import DurationLike, OptionValues, read_options
@@ -21,6 +22,7 @@ from jobworker.store import Store, Wake
 from jobworker.store.connect import connect
 from jobworker.store.jobs import Snapshot
 from jobworker.store.outbox import DeadLetter, SinkReport
+from jobworker.store.stats import Stats
 
 if TYPE_CHECKING:
     from celery import Celery
@@ -100,6 +102,14 @@ class Client:
     def service(self, connection: str) -> Any:
         """The service's other calls. They need its credentials, and keep to the fleet's rate limit."""
         return self.connections.backend(connection).service()
+
+    def schedules(self) -> builtins.list[ScheduleReport]:
+        """Each schedule of the config, with its next and last times and its last job."""
+        return Scheduler(self.config, self.store, self._intake).report()
+
+    def stats(self) -> Stats:
+        """The whole fleet in one reading, whose cost does not grow with the number of jobs."""
+        return self.store.monitor.read(self.config)
 
     def sinks(self) -> builtins.list[SinkReport]:
         """How each sink that a worker knows of is doing."""

@@ -1,6 +1,6 @@
 """A job, as application code holds it."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Self
@@ -10,7 +10,7 @@ from jobworker.engine.connections import loaded_run
 from jobworker.engine.stop import CANNOT_STOP
 from jobworker.errors import JobFailed, JobNotFound, Throttled, Unavailable, WaitTimeout, WrongState
 from jobworker.job import Change, Json, Record, State, Stray, moment, timestamp
-from jobworker.options import DurationLike
+from jobworker.options import DurationLike, read_remote_id
 from jobworker.redaction import redact
 from jobworker.store.jobs import Snapshot
 
@@ -88,7 +88,7 @@ class Job:
 
     @property
     def error_kind(self) -> str | None:
-        """`remote`, `refused`, `lost`, `cancel`, `run_timeout` or `deadline`."""
+        """`remote`, `refused`, `lost`, `cancel`, `run_timeout`, `deadline` or `abandoned`."""
         return self._record.error_kind
 
     @property
@@ -108,17 +108,7 @@ class Job:
     @property
     def stalled_reason(self) -> str | None:
         """Why the job is not moving, if something is wrong."""
-        record = self._record
-        if record.state.ended:
-            return None
-        lane = "poll" if record.remote_id else "submit"
-        return (
-            record.stop_problem
-            or record.stalled
-            or record.held
-            or self._problems.get(f"{lane}:{record.connection}")
-            or (record.stop and self._problems.get(f"stop:{record.connection}"))
-        )
+        return _stalled_reason(self._record, self._problems)
 
     @property
     def created_at(self) -> datetime:
@@ -135,21 +125,7 @@ class Job:
 
     def as_dict(self) -> Json:
         """The attributes above, as JSON holds them."""
-        record = self._record
-        times = {
-            "created_at": record.created_at,
-            "started_at": record.started_at,
-            "ended_at": record.ended_at,
-        }
-        names = (
-            *("id", "name", "connection", "key", "spec", "labels", "state", "attempt", "remote_id", "error"),
-            *("error_kind", "remote_state", "url", "cancel_requested", "stalled_reason"),
-        )
-        return {
-            **{name: getattr(self, name) for name in names},
-            "state": record.state.value,
-            **{name: time and timestamp(time) for name, time in times.items()},
-        }
+        return job_as_dict(Snapshot(self._record, self._problems), self.spec)
 
     def refresh(self) -> Self:
         [found] = self._client.store.jobs.read([self.id])
@@ -178,12 +154,16 @@ class Job:
                 f"job {self.id} follows a run that something else started, so it has no spec to retry."
             )
         queued = self._client.store.jobs.retry(self.id)
-        self.refresh()
-        if not queued:
-            raise WrongState(
-                f"job {self.id} is {self.state}. Only an ended job can be retried: cancel it first."
-            )
-        return self
+        return self._after(queued, "Only an ended job can be retried: cancel it first.")
+
+    def abandon(self) -> Self:
+        """Fail the job without a word from the service, to free its slot. Its run may still be alive."""
+        return self._after(self._client.store.jobs.abandon(self.id), "There is nothing to abandon.")
+
+    def attach(self, remote_id: str | int) -> Self:
+        """Settle a submit whose outcome is unknown, with the run that you found on the service."""
+        settled = self._client.store.jobs.attach(self.id, read_remote_id(remote_id))
+        return self._after(settled, "A run can be attached only while the outcome of a submit is unknown.")
 
     def wait(self, timeout: DurationLike | None = None) -> Self:
         """The job, once it has ended in any state. Else `WaitTimeout`, and the job goes on."""
@@ -194,7 +174,7 @@ class Job:
     def result(self, timeout: DurationLike | None = None) -> Json:
         """The outputs, once the job has succeeded. `JobFailed` if it ends otherwise."""
         if self.wait(timeout).state != State.SUCCEEDED:
-            raise JobFailed(f"job {self.id} ended as {self.state}: {self.error}", self)
+            raise JobFailed.of(self._record, self)
         return self.outputs()
 
     def outputs(self) -> Json:
@@ -253,6 +233,12 @@ class Job:
     def __repr__(self) -> str:
         return f"<Job {self.id} on {self.connection}: {self.state}>"
 
+    def _after(self, done: bool, otherwise: str) -> Self:
+        self.refresh()
+        if not done:
+            raise WrongState(f"job {self.id} is {self.state}. {otherwise}")
+        return self
+
     def _attempt_records(self) -> list[Record]:
         earlier = self._client.store.jobs.earlier_attempts(self.id)
         return earlier if len(earlier) >= self.attempt else [*earlier, self._record]
@@ -273,6 +259,33 @@ class Job:
             self.wait(min(_LOG_PAUSE, interval))
         except WaitTimeout:
             return
+
+
+def job_as_dict(snapshot: Snapshot, spec: Json) -> Json:
+    record = snapshot.record
+    plain = ("id", "name", "connection", "key", "labels", "attempt", "remote_id", "remote_state", "url")
+    times = ("created_at", "started_at", "ended_at")
+    return {
+        **{name: getattr(record, name) for name in (*plain, "error", "error_kind")},
+        "state": record.state.value,
+        "cancel_requested": record.stop is not None,
+        "stalled_reason": _stalled_reason(*snapshot),
+        **{name: (time := getattr(record, name)) and timestamp(time) for name in times},
+        "spec": spec,
+    }
+
+
+def _stalled_reason(record: Record, problems: Mapping[str, str]) -> str | None:
+    if record.state.ended:
+        return None
+    lane = "poll" if record.remote_id else "submit"
+    return (
+        record.stop_problem
+        or record.stalled
+        or record.held
+        or problems.get(f"{lane}:{record.connection}")
+        or (record.stop and problems.get(f"stop:{record.connection}"))
+    )
 
 
 def _moment(milliseconds: int | None) -> datetime | None:

@@ -5,22 +5,34 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import Any, Protocol
 
 from jobworker import plugins
 from jobworker.config import Config
 from jobworker.engine.connections import Connections
 from jobworker.engine.deliver import Delivery
-from jobworker.engine.lane import CALLS_AT_ONCE, Lane
+from jobworker.engine.intake import Intake
+from jobworker.engine.lane import CALLS_AT_ONCE
 from jobworker.engine.poll import PollLane
+from jobworker.engine.schedules import Scheduler
 from jobworker.engine.stop import StopLane
 from jobworker.engine.submit import SubmitLane
 from jobworker.engine.turn import Turn
+from jobworker.sinks.base import Sink
 from jobworker.store import Store, Wake
+from jobworker.store.scripts import LaneKind
 
 log = logging.getLogger(__name__)
 
 _CONNECTION_LANES = (SubmitLane, PollLane, StopLane)
+
+
+class Runner(Protocol):
+    """Does one lane's work."""
+
+    def run(self, turn: Turn) -> None: ...
+
+    def close(self) -> None: ...
 
 
 class Engine:
@@ -29,16 +41,24 @@ class Engine:
     def __init__(self, config: Config, store: Store) -> None:
         self.config, self.store = config, store
         self.connections = Connections(config, store)
+        self.scheduler = Scheduler(config, store, Intake(self.connections, store))
         self._stopping = threading.Event()
-        self._lanes: dict[tuple[str, str], Lane[Any] | Delivery] = {}
+        self._lanes: dict[tuple[str, str], Runner] = {}
         for name in config.connections:
             for lane in _CONNECTION_LANES:
                 # Threads of its own, so that a service that hangs holds up no other work.
                 threads = ThreadPoolExecutor(CALLS_AT_ONCE, f"{lane.kind}-{name}")
                 self._lanes[lane.kind, name] = lane(name, config, store, self.connections, threads)
+        self._backlog_caps: dict[str, int] = {}
         for name, settings in config.sinks.items():
-            sink = plugins.load("sinks", settings.kind)(settings, config.namespace)
-            self._lanes["deliver", name] = Delivery(name, sink, config, store)
+            self.add_sink(name, plugins.load("sinks", settings.kind)(settings, config.namespace))
+
+    def add_lane(self, kind: LaneKind, name: str, runner: Runner) -> None:
+        self._lanes[kind, name] = runner
+
+    def add_sink(self, name: str, sink: Sink[Any]) -> None:
+        self.add_lane("deliver", name, Delivery(name, sink, self.config, self.store))
+        self._backlog_caps[name] = sink.settings.max_backlog
 
     def serves(self, wake: Wake) -> bool:
         """Whether this process's config has the connection or the sink."""
@@ -51,7 +71,8 @@ class Engine:
                 self._lanes[wake.kind, wake.name].run(turn)
 
     def sweep(self) -> None:
-        """Free expired leases, fire timeouts, drop old jobs and re-arm lanes that lost their wake-up."""
+        """Fire schedules and timeouts, free expired leases, drop old jobs and re-arm dead lanes."""
+        self.scheduler.fire()  # first, so that a job made just before a crash is found before it is dropped
         limits = {name: settings.max_active for name, settings in self.config.connections.items()}
         self._in_steps(
             lambda: self.store.lanes.sweep(
@@ -80,9 +101,8 @@ class Engine:
         self.connections.close()
 
     def _kick_step(self) -> bool:
-        caps = {name: settings.max_backlog for name, settings in self.config.sinks.items()}
         more, dropped = self.store.outbox.kick(
-            max_backlog=caps, retention=self.config.retention, patience=self.config.tick
+            max_backlog=self._backlog_caps, retention=self.config.retention, patience=self.config.tick
         )
         for sink, count in dropped.items():
             log.error("sink %s is past its max_backlog: dropped its %d oldest changes", sink, count)

@@ -2,13 +2,14 @@
 
 import logging
 import random
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from jobworker.config import Config
 from jobworker.engine.health import describe, unhealthy
 from jobworker.engine.lane import INTERRUPTIONS
+from jobworker.engine.tally import Tally
 from jobworker.engine.turn import Turn
 from jobworker.errors import Refused, Unavailable
 from jobworker.job import Record
@@ -41,6 +42,7 @@ class _Batch(NamedTuple):
 class Delivery:
     def __init__(self, name: str, sink: Sink[Any], config: Config, store: Store) -> None:
         self._name, self._sink, self._config, self._store = name, sink, config, store
+        self._tally = Tally()
 
     def run(self, turn: Turn) -> None:
         health, again = None, True
@@ -50,9 +52,11 @@ class Delivery:
         except INTERRUPTIONS:
             pass
         except Exception as error:
+            self._tally.failed(error)
             health = unhealthy(error, self._config)
             log.warning("sink %s took no changes: %s", self._name, health.problem)
-        turn.insist(lambda: self._store.lanes.end_turn(turn.lease, again=again, health=health))
+        counts = self._tally.take()
+        turn.insist(lambda: self._store.lanes.end_turn(turn.lease, again=again, health=health, counts=counts))
 
     def close(self) -> None:
         self._sink.close()
@@ -124,23 +128,31 @@ class Delivery:
 
     def _accepts_another(self, turn: Turn, batch: _Batch, refused: _Numbered) -> bool:
         """Whether the fault is this change's. A sink that refuses them all is down, and loses none."""
-        for witness in self._witnesses(batch, refused):
+        # A repeat proves little, since a broken receiver may still skip it, so it is the last resort.
+        for witness in self._next_of_other_jobs(turn, batch, refused) or self._store.outbox.witness(
+            self._name
+        ):
             with suppress(Refused):
                 self._call(turn, [witness])
                 return True
         return False
 
-    def _witnesses(self, batch: _Batch, refused: _Numbered) -> Iterator[Record]:
-        """Changes that can be sent without breaking any job's order: a repeat, or a job's next."""
-        if accepted := self._store.outbox.last_accepted(self._name):
-            yield accepted
-        later = (change.record for change in reversed(batch.changes) if change.number > refused.number)
-        next_of_each_job = list({record.id: record for record in later}.values())
-        yield from random.sample(next_of_each_job, min(_WITNESSES, len(next_of_each_job)))
+    def _next_of_other_jobs(self, turn: Turn, batch: _Batch, refused: _Numbered) -> list[Record]:
+        """A few changes that can be sent now without breaking any job's order."""
+        later = [change.record for change in batch.changes if change.number > refused.number]
+        if batch.source == "outbox" and (
+            page := self._store.outbox.read(turn.lease, limit=_PAGE, after=batch.through)
+        ):
+            later += (record for record in page.records if record.state in self._sink.settings.states)
+        firsts = list(
+            {record.id: record for record in reversed(later) if record.id != refused.record.id}.values()
+        )
+        return random.sample(firsts, min(_WITNESSES, len(firsts)))
 
     def _call(self, turn: Turn, records: Sequence[Record]) -> None:
         turn.wait_to_call(0)
-        self._sink.send(records)
+        with self._tally.counting():
+            self._sink.send(records)
 
     @staticmethod
     def _check(turn: Turn, lease_is_good: bool) -> None:

@@ -18,11 +18,14 @@ _PROBLEM_CHARACTERS = 1000
 _SUSPECT, _CERTAIN = 2, 8
 
 
-def describe(error: Exception) -> str:
+def describe(error: Exception, job_id: str | None = None) -> str:
     """An error as text that is fit to store. One that is not ours is a bug, so its trace is logged."""
     if isinstance(error, JobworkerError):
         return excerpt(str(error), _PROBLEM_CHARACTERS)
-    log.error("a backend or a sink raised an unexpected error", exc_info=error)
+    if job_id:
+        log.error("job %s: the backend raised an unexpected error", job_id, exc_info=error)
+    else:
+        log.error("a backend or a sink raised an unexpected error", exc_info=error)
     return excerpt(f"{type(error).__name__}: {error}", _PROBLEM_CHARACTERS)
 
 

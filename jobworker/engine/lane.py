@@ -4,14 +4,15 @@ import logging
 import math
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import Executor, Future, wait
 from typing import ClassVar, Generic, Protocol, TypeVar
 
 from jobworker.config import Config
 from jobworker.engine.connections import Connections
 from jobworker.engine.health import Vitals, describe, longest_backoff
-from jobworker.engine.turn import Turn, TurnOver, current_turn
+from jobworker.engine.tally import Tally
+from jobworker.engine.turn import SLICE, Turn, TurnOver, current_turn
 from jobworker.errors import StoreUnavailable
 from jobworker.store import Store
 from jobworker.store.lanes import Health
@@ -49,6 +50,7 @@ class Lane(ABC, Generic[OutcomeT]):
         self.vitals = Vitals(config)
         self.first_poll = min(_FIRST_POLL, self.settings.poll_interval)
         self._threads = threads
+        self._tally = Tally()
         # About a second's calls. More would wait for the rate limit under our lease, out of others' reach.
         self._most_steps = min(math.ceil(self.settings.rate_limit), CALLS_AT_ONCE)
 
@@ -60,18 +62,21 @@ class Lane(ABC, Generic[OutcomeT]):
     def commit(self, turn: Turn, outcomes: Sequence[OutcomeT], health: Health | None) -> None: ...
 
     def run(self, turn: Turn) -> None:
-        running: set[Future[Sequence[OutcomeT | Step[OutcomeT]]]] = set()
+        began: dict[Future[Sequence[OutcomeT | Step[OutcomeT]]], float] = {}
         steps = self._claim(turn, self._most_steps)
-        while steps or running:
-            running.update(self._threads.submit(self._take, turn, step) for step in steps)
-            done, running = wait(running, timeout=_COMMIT_EVERY)
+        while steps or began:
+            began.update((self._threads.submit(self._take, turn, step), turn.age) for step in steps)
+            done, running = wait(began, timeout=_COMMIT_EVERY)
+            began = {future: age for future, age in began.items() if future in running}
             results = [result for future in done for result in future.result()]
             self._commit(turn, [result for result in results if not callable(result)])
             steps = [result for result in results if callable(result)]
-            steps += self._claim(turn, self._most_steps - len(running) - len(steps))
+            if turn.may_claim or self._held_up(turn, began.values()):
+                steps += self._claim(turn, self._most_steps - len(began) - len(steps))
         # Claims that are left although nothing stopped the turn are damaged: do not spin on them.
         leftover_wait = 0 if turn.over else self.settings.poll_interval
-        turn.insist(lambda: self.store.lanes.end_turn(turn.lease, wait=leftover_wait))
+        counts = self._tally.take()
+        turn.insist(lambda: self.store.lanes.end_turn(turn.lease, wait=leftover_wait, counts=counts))
 
     def close(self) -> None:
         self._threads.shutdown(cancel_futures=True)
@@ -82,7 +87,8 @@ class Lane(ABC, Generic[OutcomeT]):
             raise error
         if self.vitals.failed(job_id, error):
             turn.halt()
-        problem = describe(error)
+        self._tally.failed(error)
+        problem = describe(error, job_id)
         log.warning("job %s: %s on %s failed: %s", job_id, self.kind, self.name, problem)
         return problem
 
@@ -90,9 +96,14 @@ class Lane(ABC, Generic[OutcomeT]):
         wait = min(0.5 * 2 ** min(setbacks, 20), longest_backoff(self.config))
         return milliseconds(wait * random.uniform(0.5, 1))
 
+    def _held_up(self, turn: Turn, began: Iterable[float]) -> bool:
+        """A slow call keeps the turn open anyway, so the lane's other jobs need not wait for its end."""
+        slow = any(turn.age - age > SLICE / 2 for age in began)
+        return slow and turn.age < 4 * self.settings.request_timeout
+
     def _claim(self, turn: Turn, calls: int) -> list[Step[OutcomeT]]:
         try:
-            return list(self.claim(turn, calls)) if calls > 0 and turn.may_claim else []
+            return list(self.claim(turn, calls)) if calls > 0 and not turn.over else []
         except StoreUnavailable:
             turn.halt()
             return []
@@ -106,7 +117,8 @@ class Lane(ABC, Generic[OutcomeT]):
         """A step that gives no outcome leaves its job claimed, and the turn's end puts it back."""
         current_turn.set(turn)
         try:
-            return [] if turn.over else step()
+            with self._tally.counting():
+                return [] if turn.over else step()
         except INTERRUPTIONS:
             turn.halt()
         except Exception:

@@ -15,7 +15,7 @@ from jobworker.store import Store
 log = logging.getLogger(__name__)
 
 # A busy lane hands its worker slot back this often, so that even one slot serves every lane.
-_SLICE = 2.0
+SLICE = 2.0
 
 
 class TurnOver(JobworkerError):
@@ -44,8 +44,12 @@ class Turn:
         return self._halted or self._stopping.is_set() or time.monotonic() >= self._good_until
 
     @property
+    def age(self) -> float:
+        return time.monotonic() - self._began
+
+    @property
     def may_claim(self) -> bool:
-        return not self.over and time.monotonic() < self._began + _SLICE
+        return not self.over and self.age < SLICE
 
     def halt(self) -> None:
         self._halted = True

@@ -7,7 +7,10 @@ from redis import Redis
 from jobworker.store.jobs import Jobs
 from jobworker.store.lanes import Lanes
 from jobworker.store.outbox import Outbox
+from jobworker.store.schedules import Schedules
 from jobworker.store.scripts import Scripts, Wake
+from jobworker.store.stats import Monitor
+from jobworker.store.waiters import Waiters
 from jobworker.store.work import Work
 
 __all__ = ["Store", "Wake"]
@@ -23,6 +26,9 @@ class Store:
         self.lanes = Lanes(scripts)
         self.work = Work(scripts)
         self.outbox = Outbox(scripts)
+        self.schedules = Schedules(scripts)
+        self.monitor = Monitor(scripts)
+        self.waiters = Waiters(scripts)
 
     def close(self) -> None:
         self._redis.close()

@@ -1,21 +1,32 @@
-"""Opens Redis with timeouts short enough that a caller hears of an outage within seconds."""
+"""Opens Redis: directly, over a Unix socket, or wherever its Sentinels say it is."""
+
+from typing import Any
 
 from redis import ConnectionError, Redis
 from redis.backoff import NoBackoff
 from redis.retry import Retry
+from redis.sentinel import Sentinel
 
-CONNECT_TIMEOUT = 2.0
-REPLY_TIMEOUT = 5.0
+from jobworker.urls import parse_redis_url
 
 
 def connect(url: str) -> Redis:
-    return Redis.from_url(
-        url,
-        protocol=2,
-        max_connections=10_000,
-        socket_connect_timeout=CONNECT_TIMEOUT,
-        socket_timeout=REPLY_TIMEOUT,
-        socket_keepalive=True,
+    address = parse_redis_url(url)
+    options: dict[str, Any] = {
+        "db": address.db,
+        **address.login,
+        **address.timeouts,
+        "protocol": 2,
+        "max_connections": 10_000,
         # One more try replaces a pooled connection that a restart has closed. Scripts bear repeating.
-        retry=Retry(NoBackoff(), 1, supported_errors=(ConnectionError,)),
-    )
+        "retry": Retry(NoBackoff(), 1, supported_errors=(ConnectionError,)),
+    }
+    if address.socket_path:
+        return Redis(unix_socket_path=address.socket_path, **options)
+    options |= {"socket_keepalive": True, "ssl": bool(address.tls), **address.tls}
+    if address.master:
+        sentinels = Sentinel(address.hosts, sentinel_kwargs=address.sentinel_options)
+        master: Redis = sentinels.master_for(address.master, **options)
+        return master
+    [(host, port)] = address.hosts
+    return Redis(host, port, **options)

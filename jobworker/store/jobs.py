@@ -40,6 +40,14 @@ class NewJob(msgspec.Struct, omit_defaults=True, gc=False):
     """Of a run to follow, instead of submitting one."""
 
 
+class NewWaiter(msgspec.Struct):
+    """A Celery task to complete when the job ends."""
+
+    task: str
+    request: str
+    renew_in: int
+
+
 class Snapshot(NamedTuple):
     record: Record
     problems: Mapping[str, str]
@@ -50,12 +58,14 @@ class Jobs:
     def __init__(self, scripts: Scripts) -> None:
         self._scripts = scripts
 
-    def create(self, connection: str, jobs: Sequence[tuple[NewJob, bytes]]) -> list[Record]:
+    def create(
+        self, connection: str, jobs: Sequence[tuple[NewJob, bytes]], waiter: NewWaiter | None = None
+    ) -> list[Record]:
         """Store jobs with their specs. Where the id or the key is taken, the record is that job's."""
         records: list[Record] = []
         for batch in _batches(jobs):
             new, specs = zip(*batch, strict=True)
-            answer = self._scripts.run("create", *specs, connection=connection, jobs=new)
+            answer = self._scripts.run("create", *specs, connection=connection, jobs=new, waiter=waiter)
             records += map(decode_record, answer.texts)
         return records
 
@@ -110,6 +120,12 @@ class Jobs:
 
     def retry(self, job_id: str) -> bool:
         return bool(self._scripts.run("retry", id=job_id).result)
+
+    def abandon(self, job_id: str) -> bool:
+        return bool(self._scripts.run("abandon", id=job_id).result)
+
+    def attach(self, job_id: str, remote_id: str) -> bool:
+        return bool(self._scripts.run("attach", id=job_id, remote_id=remote_id).result)
 
     @contextmanager
     def subscribe(self, ids: Collection[str]) -> Iterator["Subscription"]:

@@ -33,11 +33,17 @@ class Lanes:
         return bool(self._scripts.run("renew", lease=lease, duration=milliseconds(duration)).result)
 
     def end_turn(
-        self, lease: str, *, again: bool = True, wait: float = 0, health: Health | None = None
+        self,
+        lease: str,
+        *,
+        again: bool = True,
+        wait: float = 0,
+        health: Health | None = None,
+        counts: Mapping[str, int] | None = None,
     ) -> None:
         """Give the lease up. What it had not committed is due after `wait`."""
         while self._scripts.run(
-            "end_turn", lease=lease, again=again, wait=milliseconds(wait), health=health
+            "end_turn", lease=lease, again=again, wait=milliseconds(wait), health=health, counts=counts or None
         ).result:
             health = None
 
@@ -52,6 +58,13 @@ class Lanes:
             "sweep", retention=milliseconds(retention), patience=milliseconds(patience), max_active=max_active
         )
         return bool(answer.result)
+
+    def claim_tick_message(self, tick: str, patience: float) -> bool:
+        """Whether beat should send this tick: not while the one before is still waiting."""
+        self._scripts.run("note_beat")
+        return bool(
+            self._scripts.run("claim_tick_message", tick=tick, patience=milliseconds(patience)).result
+        )
 
     def claim_overdue_ticks(self, after: float) -> list[str]:
         return [name.decode() for name in self._scripts.run("overdue_ticks", after=milliseconds(after)).texts]

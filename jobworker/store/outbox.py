@@ -69,9 +69,9 @@ class Outbox:
         """Like `commit`, keeping the last of them as a dead letter."""
         return self._commit(lease, source, through, refused=_text(refused), error=error)
 
-    def last_accepted(self, sink: str) -> Record | None:
-        texts = self._scripts.run("last_accepted", sink=sink).texts
-        return decode_record(texts[0]) if texts else None
+    def witness(self, sink: str) -> list[Record]:
+        """The last change that the sink took, unless it has refused many since."""
+        return list(map(decode_record, self._scripts.run("read_witness", sink=sink).texts))
 
     def sinks(self) -> list[SinkReport]:
         reports = (

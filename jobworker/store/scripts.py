@@ -10,11 +10,12 @@ from redis import Redis, RedisError
 from redis.commands.core import Script
 from redis.exceptions import AuthenticationError, OutOfMemoryError
 
-from jobworker.errors import JobworkerError, NewerFormat, StoreUnavailable
+from jobworker.errors import InvalidOption, JobworkerError, NewerFormat, StoreUnavailable
+from jobworker.redaction import redact
 
-LaneKind = Literal["submit", "poll", "stop", "deliver"]
+LaneKind = Literal["submit", "poll", "stop", "deliver", "resume"]
 
-_LIBRARY = ("keys", "base", "outbox", "lanes", "jobs", "attempts")
+_LIBRARY = ("keys", "base", "outbox", "lanes", "jobs", "waiters", "attempts")
 
 
 class Wake(msgspec.Struct, frozen=True):
@@ -56,7 +57,12 @@ class Scripts:
         """Run `lua/<script>.lua`. An argument of `None` is left out, since JSON's null is true in Lua."""
         if script not in self._loaded:
             self._loaded[script] = self.redis.register_script(_source(script))
-        named = msgspec.json.encode({name: value for name, value in arguments.items() if value is not None})
+        try:
+            named = msgspec.json.encode(
+                {name: value for name, value in arguments.items() if value is not None}
+            )
+        except UnicodeError as error:
+            raise InvalidOption(f"{error.args[1]!r} is not valid Unicode text") from None
         try:
             head, *attached = self._loaded[script](keys=[self.prefix], args=[named, *texts])
         except RedisError as error:
@@ -68,7 +74,8 @@ class Scripts:
 
     def explain(self, error: RedisError) -> JobworkerError:
         where = self.redis.connection_pool.connection_kwargs
-        redis = f"Redis at {where['host']}:{where.get('port', 6379)}" if "host" in where else "Redis"
+        place = f"{where['host']}:{where.get('port', 6379)}" if "host" in where else where.get("path")
+        redis = f"Redis at {place}" if place else "Redis"
         if "NEWERFORMAT" in str(error):
             stored, known = str(error).partition("NEWERFORMAT")[2].split()[:2]
             return NewerFormat(
@@ -79,9 +86,12 @@ class Scripts:
             return StoreUnavailable(f"{redis} is out of memory. Raise its maxmemory, or lower retention.")
         if isinstance(error, AuthenticationError):
             return StoreUnavailable(f"{redis} refused the password. Check redis_url.")
-        return StoreUnavailable(
-            f"{redis} is not available: {str(error).rstrip('.')}. Check that it runs, and check redis_url."
-        )
+        cause = redact(str(error)).rstrip(".")
+        if "CERTIFICATE_VERIFY_FAILED" in cause:
+            return StoreUnavailable(
+                f"{redis} is not trusted: {cause}. Check the host and ssl_ca_certs in redis_url."
+            )
+        return StoreUnavailable(f"{redis} is not available: {cause}. Check that it runs, and check redis_url.")
 
 
 @cache

@@ -138,7 +138,7 @@ def test_a_cause_is_the_stage_the_link_and_the_logs_tail(beast, backend):
     run = backend.submit(PLAIN)
     head = f"the run ended as FAILED. Its log is at {beast.url}/job/logs/{run.id}"
     lines = backend.cause(run, backend.poll(run)).splitlines()
-    assert lines == [head, *(f"line {n}" for n in range(961, 1000)), "KeyError: 'day'"]
+    assert lines == ["KeyError: 'day'", head, *(f"line {n}" for n in range(961, 1000))]
     beast.inject("outage", on="logs", times=None)
     assert backend.cause(run, backend.poll(run)).startswith(f"{head}\nThe log could not be read")
 

@@ -68,7 +68,9 @@ def test_each_job_is_one_row_that_follows_it(fleet, databricks):
 
     databricks.plan = Plan("failed", cause="KeyError: 'amount'")
     job = client.submit("etl", databricks.spec("only-in-the-spec"), name="Load orders")
-    assert "KeyError: 'amount'" in flower.row(job, "FAILURE")["exception"]
+    row = flower.row(job, "FAILURE")
+    assert row["exception"].endswith("KeyError: 'amount'")
+    assert "Traceback" in row["traceback"]
 
     databricks.plan = Plan(duration=FOREVER)
     job.retry()

@@ -58,7 +58,7 @@ def test_a_bad_spec_is_refused_by_name_with_nothing_stored(rig, client, spec, me
         client.submit("etl", spec)
     with pytest.raises(InvalidSpec, match="item 1"):
         client.submit_many("etl", [SPEC, spec])
-    assert rig.keys() == set()
+    assert rig.stored_keys() == set()
 
 
 @pytest.mark.parametrize(
@@ -77,7 +77,7 @@ def test_a_bad_spec_is_refused_by_name_with_nothing_stored(rig, client, spec, me
 def test_a_bad_option_is_refused_by_name_with_nothing_stored(rig, client, options, message):
     with pytest.raises(InvalidOption, match=message):
         client.submit("etl", SPEC, **options)
-    assert rig.keys() == set()
+    assert rig.stored_keys() == set()
 
 
 def test_an_unknown_connection_names_the_nearest(client):

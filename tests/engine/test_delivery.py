@@ -134,4 +134,28 @@ def test_a_worker_that_lacks_a_sink_keeps_its_changes(rig, receiver, make_change
     rig.start()
     drained(rig)
     assert len(receiver.events) == 6
-    eventually(lambda: "outbox" not in rig.keys())
+    eventually(lambda: "outbox" not in rig.stored_keys())
+
+
+def test_a_broken_sink_that_skips_repeats_still_counts_as_down(rig, receiver, make_changes):
+    rig.sink("ops", receiver)
+    first = rig.start()
+    make_changes(1)
+    drained(rig)
+    rig.retire(first)
+    seen = {event["id"] for event in receiver.events}
+    receiver.refuse = lambda event: event["id"] not in seen
+    make_changes(5)
+    rig.start()
+
+    [report] = eventually(lambda: [sink for sink in rig.client.sinks() if sink.problem])
+    assert (report.backlog, report.dead_letters) == (10, 0)
+
+
+def test_a_refused_first_change_does_not_block_a_sink_of_single_changes(rig, receiver, make_changes):
+    bad, good = make_changes(2)
+    receiver.refuse = lambda event: event["subject"] == bad.id
+    rig.sink("ops", receiver, max_batch=1)
+    rig.start()
+
+    assert (drained(rig).dead_letters, first_deliveries(receiver)) == (2, {good.id: [1, 2]})

@@ -1,8 +1,12 @@
 import itertools
+import time
 
 import pytest
 
+from jobworker import WrongState
+from jobworker.engine.turn import SLICE
 from jobworker.simulators.databricks import DatabricksSimulator
+from jobworker.simulators.server import Response
 from jobworker.simulators.service import FOREVER, Plan
 from tests.support.waiting import eventually
 
@@ -166,7 +170,7 @@ def test_a_lane_ends_when_its_connection_has_no_active_job(rig, databricks):
     rig.connect("etl", databricks)
     engine = rig.start()
     rig.client.submit("etl", databricks.spec("load")).wait(30)
-    eventually(lambda: not any(key.startswith(("turns:", "due:", "lane:poll")) for key in rig.keys()))
+    eventually(lambda: not any(key.startswith(("turns:", "due:", "lane:poll")) for key in rig.stored_keys()))
 
     sent = len(rig.wakes)
     engine.sweep()
@@ -186,3 +190,48 @@ def test_many_jobs_share_one_wake_up_and_a_stale_one_does_nothing(rig, databrick
     rig.config["connections"]["etl"]["max_active"] = 5
     rig.engine().take_turn(wake)
     assert len(databricks.runs) == 2
+
+
+def test_a_cancel_that_hangs_holds_up_no_later_one(rig, databricks):
+    rig.connect("etl", databricks, request_timeout=100)
+    rig.start()
+    first, second = start_running(rig, databricks, 2)
+    hung = databricks.inject("slow_request", on="cancel", seconds=100)
+    first.cancel()
+    eventually(lambda: hung.hits and time.monotonic() > hung_since(databricks) + SLICE)
+
+    assert second.cancel().wait(30).state == "cancelled"
+    hung.lift()
+
+
+def hung_since(simulator):
+    return next(call.time for call in simulator.calls if call.kind == "cancel")
+
+
+def test_a_proxy_that_answers_404_to_everything_loses_no_run(rig, beast, monkeypatch):
+    rig.connect("etl", beast, settle_time=0)
+    rig.start()
+    [job] = start_running(rig, beast)
+    with monkeypatch.context() as proxy:
+        proxy.setattr(beast, "authenticate", lambda request: Response(404, b"default backend"))
+        polls = beast.count("status")
+        eventually(lambda: beast.count("status") > polls + 12)
+        assert job.refresh().state == "running"
+    beast.runs[job.remote_id].finish()
+    assert job.wait(30).state == "succeeded"
+
+
+def test_an_operator_settles_an_unknown_outcome_or_abandons_the_job(rig, beast):
+    rig.connect("etl", beast, max_active=2, settle_time=600)
+    beast.tag_delay = FOREVER
+    beast.inject("lost_reply", on="create", times=2)
+    found, hopeless, waiting = rig.client.submit_many("etl", [beast.spec(name) for name in "abc"])
+    rig.start()
+    eventually(lambda: len(beast.runs) == 2)
+    with pytest.raises(WrongState, match="queued"):
+        waiting.attach("some-run")
+
+    assert (hopeless.abandon().state, hopeless.error_kind) == ("failed", "abandoned")
+    assert waiting.wait(30).state == "succeeded"
+    assert found.attach(beast.runs_named("a")[0].id).wait(30).state == "succeeded"
+    assert len(beast.runs) == 3

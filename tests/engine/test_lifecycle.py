@@ -219,7 +219,7 @@ def test_retention_leaves_no_key_of_a_job(rig, databricks):
     job = rig.client.submit("etl", databricks.spec("load"), **options)
 
     for_the_namespace = {"format", "order", "connections", "ticks", "outbox-head", "lane:submit:etl"}
-    eventually(lambda: rig.keys() <= for_the_namespace)
+    eventually(lambda: rig.stored_keys() <= for_the_namespace)
     assert len(databricks.runs) == 2
     with pytest.raises(JobNotFound):
         job.refresh()

@@ -1,6 +1,7 @@
 import pytest
 
 from jobworker.job import mark_of
+from jobworker.simulators.server import Response
 from jobworker.simulators.service import FOREVER, Plan
 from tests.support.waiting import eventually
 
@@ -142,3 +143,19 @@ def test_a_live_worker_renews_its_lease_through_a_slow_call(rig, beast):
 
     job = rig.client.submit("spark", beast.spec("load")).wait(30)
     assert (job.state, beast.count("find"), beast.count("create")) == ("succeeded", 1, 1)
+
+
+def test_a_purged_run_does_not_block_its_tag_for_ever(rig, beast):
+    rig.connect("spark", beast)
+    beast.add_run("purged", "load", "nightly", {}).missing = True
+    rig.start()
+    job = rig.client.submit("spark", {**beast.spec("load"), "clientTag": "nightly"}).wait(30)
+    assert (job.state, beast.count("create")) == ("succeeded", 1)
+
+
+def test_a_forbidden_job_fails_alone(rig, beast, monkeypatch):
+    rig.connect("spark", beast)
+    monkeypatch.setattr(beast, "authenticate", lambda call: Response(403) if "secret" in call.path else None)
+    forbidden, allowed = rig.client.submit_many("spark", [beast.spec("secret"), beast.spec("load")])
+    rig.start()
+    assert (forbidden.wait(30).error_kind, allowed.wait(30).state) == ("refused", "succeeded")

@@ -1,6 +1,5 @@
 """Real worker and beat processes, on a Redis of their own."""
 
-import json
 import os
 import signal
 import subprocess
@@ -10,6 +9,7 @@ from contextlib import suppress
 import psutil
 
 from jobworker import Client
+from jobworker.demo.tables import toml_table
 from tests.support.waiting import eventually
 
 QUICK = {"poll_interval": 0.2, "request_timeout": 5, "settle_time": 0.5, "rate_limit": 1000}
@@ -17,14 +17,7 @@ CELERY = (sys.executable, "-m", "celery")
 
 
 def toml(values):
-    def inline(value):
-        if isinstance(value, dict):
-            return "{" + ", ".join(f"{json.dumps(key)} = {inline(item)}" for key, item in value.items()) + "}"
-        if isinstance(value, list):
-            return "[" + ", ".join(map(inline, value)) + "]"
-        return json.dumps(value)
-
-    return "".join(f"{key} = {inline(value)}\n" for key, value in values.items())
+    return toml_table(None, values)
 
 
 class Process:

@@ -50,7 +50,7 @@ class Rig:
         self.engines.remove(engine)
         engine.stop()
 
-    def keys(self):
+    def stored_keys(self):
         prefix = f"jobworker:{self.config['namespace']}:"
         return {key.decode().removeprefix(prefix) for key in self.redis.scan_iter(prefix + "*")}
 

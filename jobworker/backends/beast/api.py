@@ -7,7 +7,7 @@ import msgspec
 
 from jobworker.backends.beast.boxer import Boxer
 from jobworker.backends.beast.settings import BeastSettings
-from jobworker.errors import CredentialError, Unavailable
+from jobworker.errors import CredentialError, Denied, Unavailable
 from jobworker.http import Http, Reply, retried, segment
 from jobworker.job import Json
 from jobworker.redaction import excerpt
@@ -38,6 +38,8 @@ class Api:
         """Start a run, and return its id. Only a 401, which starts nothing, is repeated."""
         path = f"/job/submit/{segment(job_name)}"
         reply = self._authorized(lambda token: self._request("POST", path, token, body))
+        if reply.status == 403:  # the same credential has just looked the tag up, so this is about the job
+            raise Denied(str(reply.failure()))
         if not reply.ok:
             raise reply.failure()
         if reply.status != 202:

@@ -1,5 +1,6 @@
 """Starts runs on Beast and follows them. Beast neither de-duplicates nor cancels."""
 
+import time
 from collections.abc import Callable
 from typing import Any
 
@@ -9,7 +10,7 @@ from jobworker.backends.beast.arguments import conceal_variables
 from jobworker.backends.beast.service import BeastService
 from jobworker.backends.beast.settings import BeastSettings
 from jobworker.backends.beast.spec import Spec, parse
-from jobworker.errors import Refused, ServiceError, Unavailable
+from jobworker.errors import Refused, RunMissing, ServiceError, Unavailable
 from jobworker.http import segment
 from jobworker.job import Json, State
 from jobworker.redaction import excerpt, redact
@@ -36,6 +37,7 @@ class BeastBackend(Backend[BeastSettings]):
         super().__init__(settings, gate)
         self._api = Api(settings, self.http)
         self._service = BeastService(self._api)
+        self._missing_since: dict[str, float] = {}
 
     def check(self, spec: Json) -> None:
         parse(spec)
@@ -72,11 +74,13 @@ class BeastBackend(Backend[BeastSettings]):
         return outputs
 
     def cause(self, run: Run, status: Status) -> str:
+        ending = super().cause(run, status)
         try:
-            tail = excerpt("\n".join(self.logs(run).lines[-_TAIL_LINES:]), _TAIL_CHARACTERS)
+            lines = [line for line in self.logs(run).lines if line.strip()][-_TAIL_LINES:]
         except ServiceError as error:
-            tail = f"The log could not be read: {error}"
-        return f"{super().cause(run, status)}\n{tail}".rstrip()
+            return f"{ending}\nThe log could not be read: {error}"
+        # Lists show only an error's first line, and a log's last one is the likeliest to name the cause.
+        return excerpt("\n".join([*lines[-1:], ending, *lines[:-1]]), _TAIL_CHARACTERS)
 
     def logs(self, run: Run, cursor: Any = None) -> LogPage:
         _conceal_arguments(run)
@@ -94,17 +98,27 @@ class BeastBackend(Backend[BeastSettings]):
         super().close()
 
     def _active_run(self, tag: str, ids: list[str]) -> str | None:
-        try:
-            states = {run_id: self.poll(Run(run_id)).state for run_id in ids}
-        except Refused as error:
-            raise Unavailable(f"cannot tell whether a run under the tag {tag!r} is active: {error}") from None
-        active = [run_id for run_id, state in states.items() if state is None or not state.ended]
+        active = [run_id for run_id in ids if self._is_active(tag, run_id)]
         if len(active) > 1:
             raise Refused(
                 f"several runs are active under the clientTag {tag!r}: {', '.join(active)}. "
                 "Retry the job when one at most is left, or give it another tag"
             )
         return active[0] if active else None
+
+    def _is_active(self, tag: str, run_id: str) -> bool:
+        try:
+            state = self.poll(Run(run_id)).state
+        except Refused as error:
+            # A run may be too new to show. One that stays missing was purged, though its tag lists it.
+            if isinstance(error, RunMissing) and self._long_missing(run_id):
+                return False
+            raise Unavailable(f"cannot tell whether a run under the tag {tag!r} is active: {error}") from None
+        return state is None or not state.ended
+
+    def _long_missing(self, run_id: str) -> bool:
+        now = time.monotonic()
+        return now - self._missing_since.setdefault(run_id, now) >= self.settings.settle_time
 
     def _run(self, run_id: str, spec: Spec) -> Run:
         return Run(run_id, self._log_url(run_id), {"variables": spec.variables} if spec.variables else {})

@@ -48,6 +48,7 @@ class BeastService:
         """All that Beast holds on a run, or `RunMissing`."""
         info = self._api.get(f"/job/requests/{segment(run_id)}", Json)
         if info is None:
+            self.runs_tagged(run_id)  # a proxy without Beast behind it says 404 too, but gives no list here
             raise RunMissing(f"Beast knows no request {run_id!r}")
         return info
 

@@ -16,6 +16,7 @@ if passed > 0 then
     call('LTRIM', key.replay .. sink, digits(passed), -1)
   end
   if args.refused then
+    call('HINCRBY', key.lane .. lane, 'refusals', 1)
     local letter = cjson.encode({record = args.refused, error = args.error, at = now})
     if call('RPUSH', key.dead .. sink, letter) > DEAD_LETTERS then
       call('LPOP', key.dead .. sink)
@@ -24,7 +25,7 @@ if passed > 0 then
   end
 end
 if args.accepted then
-  call('HSET', key.lane .. lane, 'accepted', args.accepted)
+  call('HSET', key.lane .. lane, 'accepted', args.accepted, 'refusals', 0)
 end
 if args.accepted or args.refused then
   note_health(lane, {})

@@ -1,5 +1,6 @@
 -- Stores new jobs. Repeating it is harmless: a job whose id or key is taken is not made again.
--- In:  connection; jobs, each with its record's first fields, delay and rerun; a spec for each.
+-- In:  connection; jobs, each with its record's first fields, delay and rerun; a spec for each;
+--      waiter, a Celery task to complete when the job ends.
 -- Out: each job's record, attached.
 local OPTIONS = {'name', 'priority', 'retries', 'retry_delay', 'run_timeout', 'deadline', 'digest'}
 
@@ -13,6 +14,10 @@ for place, job in ipairs(args.jobs) do
   local spec, delay, rerun = ARGV[place + 1], job.delay, job.rerun
   local keyed = job.key and key.keyed .. args.connection .. ':' .. job.key
   local old = load(keyed and call('GET', keyed) or job.id)
+  local waiter = args.waiter
+  if waiter and old and call('SISMEMBER', key.waiters .. old.id, waiter.task) == 1 then
+    rerun = false -- a repeated message
+  end
   if not old then
     order = order + 1
     job.connection, job.order, job.created_at = args.connection, digits(order), now
@@ -39,6 +44,9 @@ for place, job in ipairs(args.jobs) do
     attach(changes[#changes])
   else
     attach(cjson.encode(old))
+  end
+  if waiter and (old or job).digest == job.digest then
+    add_waiter(old or job, waiter.task, waiter.request, waiter.renew_in)
   end
 end
 

@@ -14,7 +14,7 @@ local function drop(id)
   end
   call('ZREM', key.with_strays, id)
   call('UNLINK', key.job .. id, key.spec .. id, key.outputs .. id, key.history .. id, key.attempts .. id,
-    key.strays .. id)
+    key.strays .. id, key.waiters .. id, key.revoked .. id)
 end
 
 -- This comes first because a full Redis runs a script only if its first write frees memory.
@@ -49,5 +49,6 @@ for _, connection in ipairs(call('SMEMBERS', key.connections)) do
   stir('poll:' .. connection)
   stir('stop:' .. connection)
 end
+stir(RESUME)
 call('HSET', key.ticks, 'sweep', digits(now))
 return #old == DROPS or room == 0 or #timers == TIMERS

@@ -81,6 +81,9 @@ local function end_attempt(job, state, error_kind, error, may_retry)
     change(job, state, error_kind)
     call('ZREM', key.timers, job.id)
     call('ZADD', key.ended, digits(now), job.id)
+    for _, task in ipairs(call('SMEMBERS', key.waiters .. job.id)) do
+      release_waiter(task, job)
+    end
   end
 end
 
@@ -149,12 +152,12 @@ local function release(lease, limit, wait)
   call('SREM', key.turns .. lane, lease)
   local items = call('SPOP', key.claims .. lease, limit)
   for _, item in ipairs(items) do
-    local job = kind ~= 'stop' and load(item)
+    local job = (kind == 'submit' or kind == 'poll') and load(item)
     if kind == 'submit' then
       if job and job.lease == lease then
         postpone_submit(job, wait)
       end
-    elseif kind == 'stop' or (job and HAS_RUN[job.state]) then
+    elseif kind ~= 'poll' or (job and HAS_RUN[job.state]) then
       schedule(lane, item, now + wait)
     end
   end

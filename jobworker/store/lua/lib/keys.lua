@@ -6,7 +6,8 @@ local key = {
   format = prefix .. 'format',            -- string: the format version
   order = prefix .. 'order',              -- string: the newest job's place in the order of creation
   connections = prefix .. 'connections',  -- set: names that have had a job
-  ticks = prefix .. 'ticks',              -- hash: sweep or kick -> when it last ran
+  ticks = prefix .. 'ticks',              -- hash: when each tick last ran, and was last sent
+  schedules = prefix .. 'schedules',      -- hash: a schedule's name -> its cursor, as JSON
   counters = prefix .. 'counters',        -- hash: name -> a total that only grows
   lane = prefix .. 'lane:',               -- + lane; hash: its wake-up, back-off and limits
 
@@ -17,6 +18,8 @@ local key = {
   history = prefix .. 'history:',         -- + id; list: one entry for each change
   attempts = prefix .. 'attempts:',       -- + id; list: the record as each earlier attempt left it
   strays = prefix .. 'strays:',           -- + id; hash: remote id -> a run that should not exist
+  waiters = prefix .. 'waiters:',         -- + id; set: the Celery tasks that have waited for it
+  revoked = prefix .. 'revoked:',         -- + id; set: the Celery ids whose revoke has reached it
   keyed = prefix .. 'key:',               -- + connection:key; string: a job's id
   index = prefix .. 'index:',             -- + connection:state; sorted set: id by order
   label = prefix .. 'label:',             -- + length:name=value; sorted set: id by order
@@ -31,7 +34,12 @@ local key = {
   turns = prefix .. 'turns:',             -- + lane; set: the leases that are good
   leases = prefix .. 'leases',            -- sorted set: lease by its expiry
   claims = prefix .. 'claims:',           -- + lease; set: what it took from `due` or `queue`
+  waiter = prefix .. 'waiter:',           -- + task id; hash: its request, progress and job
   pace = prefix .. 'pace:',               -- + connection; string, expiring: the next free call slot
+
+  -- While a worker's heartbeat lasts.
+  workers = prefix .. 'workers',          -- sorted set, expiring: host/node by when its heartbeat expires
+  worker = prefix .. 'worker:',           -- + host/node; string, expiring: its report, as JSON
 
   -- Notifications. Changes are numbered from 0, and a sink's cursor is the next that it needs.
   outbox = prefix .. 'outbox',            -- list: records, until every sink has had them

@@ -7,6 +7,7 @@ local LANES = {
   poll = {turns = 4, lag = 1000},
   stop = {turns = 1, lag = 0},
   deliver = {turns = 1, lag = 0},
+  resume = {turns = 1, lag = 0},
 }
 -- A worker holds a countdown in memory, so they stay short.
 local LONGEST_COUNTDOWN = 5000

@@ -1,0 +1,73 @@
+"""Tells the fleet that this worker lives, and whether it is consuming from the broker."""
+
+import math
+import os
+import socket
+import time
+from contextlib import suppress
+from typing import Any
+
+from celery import signals
+from celery.worker import state as worker_state
+
+from jobworker.celery.runtime import Runtime
+from jobworker.store.stats import WorkerStats, longest_silence
+
+
+class Heartbeat:
+    """Celery's ping would not do: a worker whose task consumer is wedged still answers it."""
+
+    def __init__(self, runtime: Runtime, worker: Any) -> None:
+        self._runtime, self._worker, self._queue = runtime, worker, runtime.config.queue
+        self._patience = longest_silence(runtime.config)
+        self._listened_at = -math.inf
+        self._kept_up_at = time.monotonic()
+        # A mounted app's worker may be meant for other queues only.
+        self._ours = self._queue in worker.app.amqp.queues.consume_from
+        signals.task_received.connect(self._note_keeping_up)
+
+    def beat(self) -> None:
+        if self._ours:
+            self._runtime.engine.store.monitor.heartbeat(self._report(self._problem()), self._patience)
+
+    def leave(self) -> None:
+        self._runtime.engine.store.monitor.leave(self._report(None))
+
+    def _report(self, problem: str | None) -> WorkerStats:
+        config = self._runtime.config
+        return WorkerStats(
+            name=self._worker.hostname,
+            host=socket.gethostname(),
+            pid=os.getpid(),
+            connections=sorted(config.connections),
+            sinks=sorted(config.sinks),
+            problem=problem,
+        )
+
+    def _problem(self) -> str | None:
+        self._worker.consumer.call_soon(self._note_listening)
+        if time.monotonic() - self._listened_at > self._patience:
+            return f"it is not listening to the queue {self._queue}"
+        if time.monotonic() - self._kept_up_at > self._patience / 3:
+            with suppress(Exception):  # each transport has errors of its own, and all mean the same here
+                if len(worker_state.reserved_requests) >= self._worker.concurrency or self._queue_is_empty():
+                    self._note_keeping_up()
+        if time.monotonic() - self._kept_up_at > self._patience:
+            return f"it has free slots, but gets no message from the queue {self._queue}"
+        return None
+
+    def _note_listening(self) -> None:
+        """Runs in the consumer's loop, and so only while that turns."""
+        tasks = self._worker.consumer.task_consumer
+        if tasks and tasks.consuming_from(self._queue):
+            self._listened_at = time.monotonic()
+
+    def _note_keeping_up(self, **_: Any) -> None:
+        self._kept_up_at = time.monotonic()
+
+    def _queue_is_empty(self) -> bool:
+        app = self._worker.app
+        with app.pool.acquire(block=True) as connection:
+            connection.ensure_connection(max_retries=0)
+            # Not passively: to Redis, an empty queue does not exist.
+            return not app.amqp.queues[self._queue](connection.default_channel).queue_declare().message_count

@@ -1,0 +1,153 @@
+"""Completes the `jobworker.run` tasks whose jobs have ended, as Celery would have on their return."""
+
+import json
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from celery import states
+from celery.app.task import Context
+from celery.exceptions import TaskRevokedError
+from kombu.utils import json as kombu_json
+
+from jobworker.client.job import job_as_dict
+from jobworker.engine.lane import INTERRUPTIONS
+from jobworker.engine.turn import Turn
+from jobworker.errors import JobFailed
+from jobworker.job import Record, State
+from jobworker.store import Store
+from jobworker.store.jobs import NewWaiter, Snapshot
+from jobworker.store.scripts import milliseconds
+from jobworker.store.waiters import Waiter
+
+log = logging.getLogger(__name__)
+
+_REQUEST_FIELDS = (
+    *(
+        "id",
+        "task",
+        "root_id",
+        "parent_id",
+        "group",
+        "group_index",
+        "chord",
+        "chain",
+        "callbacks",
+        "errbacks",
+    ),
+    *("reply_to", "correlation_id", "delivery_info", "ignore_result", "stamps", "stamped_headers"),
+)
+_CHORD_KEY_SUFFIXES = ("", ".j", ".t", ".s", ".d")
+# Each may bring a spec and outputs of 1 MiB.
+_WAITERS_A_CLAIM = 10
+_RETRY_PAUSE = 5.0
+_A_DAY = 86400.0
+
+
+def new_waiter(app: Any, request: Any) -> NewWaiter:
+    saved = {field: getattr(request, field, None) for field in _REQUEST_FIELDS}
+    # With ids of their own, links that are sent twice are the same task twice, which `run` can tell.
+    saved["callbacks"] = [_frozen(app, link) for link in request.callbacks or ()]
+    return NewWaiter(request.id, kombu_json.dumps(saved), milliseconds(_renewal_period(app)))
+
+
+class Resumer:
+    def __init__(self, app: Any, store: Store) -> None:
+        self._app, self._store = app, store
+
+    def run(self, turn: Turn) -> None:
+        try:
+            while turn.may_claim and (
+                waiters := self._store.waiters.claim(turn.lease, limit=_WAITERS_A_CLAIM)
+            ):
+                for waiter in waiters:
+                    self._serve(turn, waiter)
+        except INTERRUPTIONS:
+            pass
+        turn.insist(lambda: self._store.lanes.end_turn(turn.lease))
+
+    def close(self) -> None:
+        """It holds nothing of its own."""
+
+    def _serve(self, turn: Turn, waiter: Waiter) -> None:
+        waiters = self._store.waiters
+        try:
+            request = Context(kombu_json.loads(waiter.request))
+            if waiter.record:
+                self._complete(turn, waiter, self._steps(request, waiter, waiter.record))
+                return
+            self._renew_results(request)
+            wait = _renewal_period(self._app)
+        except INTERRUPTIONS:
+            raise
+        except Exception:
+            log.exception("task %s could not be completed, and is tried again", waiter.task)
+            wait = _RETRY_PAUSE
+        waiters.postpone(turn.lease, waiter.task, wait)
+
+    def _complete(self, turn: Turn, waiter: Waiter, steps: list[Callable[[], object]]) -> None:
+        for done, step in enumerate(steps[waiter.step :], waiter.step + 1):
+            turn.wait_to_call(0)
+            step()
+            if done < len(steps):
+                turn.insist(partial(self._note_step, turn, waiter.task, done))
+        turn.insist(lambda: self._store.waiters.finish(turn.lease, waiter.task))
+
+    def _note_step(self, turn: Turn, task: str, done: int) -> None:
+        if not self._store.waiters.note_step(turn.lease, task, done):
+            turn.halt()
+
+    def _steps(self, request: Any, waiter: Waiter, job: Record) -> list[Callable[[], object]]:
+        backend = self._app.backend
+        if job.state == State.CANCELLED:
+            # mark_as_revoked would leave the rest of a chain pending for ever.
+            revoked = TaskRevokedError(f"job {job.id}: {job.error}")
+            return [
+                partial(backend.mark_as_failure, request.id, revoked, request=request, state=states.REVOKED)
+            ]
+        if job.state != State.SUCCEEDED:
+            return [partial(backend.mark_as_failure, request.id, JobFailed.of(job), request=request)]
+
+        value = {
+            **job_as_dict(Snapshot(job, {}), json.loads(waiter.spec)),
+            "outputs": json.loads(waiter.outputs),
+        }
+        lineage = {"parent_id": request.id, "root_id": request.root_id or request.id}
+
+        def send(signature: Any, **options: Any) -> None:
+            self._app.signature(signature).apply_async((value,), **lineage, **options)
+
+        steps: list[Callable[[], object]] = [partial(send, link) for link in request.callbacks or ()]
+        if request.chain:
+            steps.append(partial(send, request.chain[-1], chain=request.chain[:-1]))
+        return [*steps, partial(backend.mark_as_done, request.id, value, request=request)]
+
+    def _renew_results(self, request: Any) -> None:
+        """A chord none of whose parts ends within `result_expires` would hang, and STARTED read PENDING."""
+        backend = self._app.backend
+        if not hasattr(backend, "get_key_for_group") or not backend.expires:
+            return
+        backend.expire(backend.get_key_for_task(request.id), backend.expires)
+        chord_expires = max(getattr(backend, "chord_expires", None) or 0, backend.expires)
+        for group in _groups(request):
+            for suffix in _CHORD_KEY_SUFFIXES:
+                backend.expire(backend.get_key_for_group(group, suffix), chord_expires)
+
+
+def _groups(request: Any) -> set[str]:
+    """The groups that wait for this task: its own, or that of the chain which it is a step of."""
+    chained = (step.get("options", {}).get("group_id") for step in request.chain or ())
+    return {group for group in (request.group, *chained) if group}
+
+
+def _frozen(app: Any, link: Any) -> Any:
+    signature = app.signature(link)
+    signature.freeze()
+    return signature
+
+
+def _renewal_period(app: Any) -> float:
+    lifetimes = [getattr(app.backend, name, None) for name in ("expires", "chord_expires")]
+    seconds = [lifetime for lifetime in lifetimes if isinstance(lifetime, int | float) and lifetime > 0]
+    return min([*seconds, _A_DAY]) / 4

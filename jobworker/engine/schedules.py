@@ -1,0 +1,184 @@
+"""Fires schedules.
+
+A time takes three writes: claim it on the schedule's cursor, submit its job under a key, and note the
+job on the cursor. The cursor moves by compare-and-set, so one worker wins each time. If that worker
+dies, the next finds the job by its key, or submits it once the claim has expired.
+"""
+
+import logging
+from contextlib import suppress
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from msgspec.structs import replace
+
+from jobworker.config import Config
+from jobworker.engine.intake import Intake
+from jobworker.errors import KeyConflict, UsageError
+from jobworker.job import Record, State
+from jobworker.schedule import LABEL, Schedule
+from jobworker.store import Store
+from jobworker.store.schedules import Claim, Cursor, Stored
+from jobworker.store.scripts import milliseconds
+
+log = logging.getLogger(__name__)
+
+_GRACE_TICKS = 10
+_LIVE = [state for state in State if not state.ended]
+
+
+class ScheduleReport(NamedTuple):
+    name: str
+    timing: str
+    next_time: datetime
+    """In the past, if no worker is firing the schedule."""
+    last_time: datetime | None
+    last_job: str | None
+    last_state: State | None
+    """`None` once the job is no longer retained."""
+    note: str | None
+
+
+class Scheduler:
+    def __init__(self, config: Config, store: Store, intake: Intake) -> None:
+        self._config, self._store, self._intake = config, store, intake
+
+    def fire(self, now: int | None = None) -> None:
+        """Submit what is due at `now`, in milliseconds, which by default is read from Redis' clock."""
+        if not self._config.schedules:
+            return
+        cursors, clock = self._store.schedules.read(self._config.schedules)
+        for name, stored in cursors.items():
+            try:
+                with suppress(_Overtaken):
+                    _Firing(name, stored, self._config, self._store, self._intake, now or clock).run()
+            except Exception:
+                # A full Redis is among these, and it is the rest of the sweep that frees memory.
+                log.exception("schedule %s could not fire, and will be tried again", name)
+
+    def report(self) -> list[ScheduleReport]:
+        cursors, now = self._store.schedules.read(self._config.schedules)
+        jobs = self._store.jobs.read([cursor.last_job for cursor, _ in cursors.values() if cursor.last_job])
+        states = {job.record.id: job.record.state for job in jobs if job}
+        reports = []
+        for name, (cursor, _) in cursors.items():
+            schedule = self._config.schedules[name]
+            upcoming = cursor.claim.time if cursor.claim else cursor.waiting
+            reports.append(
+                ScheduleReport(
+                    name,
+                    schedule.timing,
+                    next_time=schedule.local(upcoming or _retimed(cursor, schedule, now).next),
+                    last_time=schedule.local(cursor.last_time) if cursor.last_time else None,
+                    last_job=cursor.last_job,
+                    last_state=states.get(cursor.last_job or ""),
+                    note=cursor.note if cursor.timing else "no worker has seen this schedule yet",
+                )
+            )
+        return reports
+
+
+class _Overtaken(Exception):
+    """Another worker moved the cursor, and carries on from there."""
+
+
+class _Firing:
+    """One sweep's work on one schedule."""
+
+    def __init__(
+        self, name: str, stored: Stored, config: Config, store: Store, intake: Intake, now: int
+    ) -> None:
+        self._name, self._stored, self._now = name, stored, now
+        self._config, self._store, self._intake = config, store, intake
+        self._schedule = config.schedules[name]
+
+    @property
+    def _cursor(self) -> Cursor:
+        return self._stored.cursor
+
+    def run(self) -> None:
+        if (claim := self._cursor.claim) and not self._adopt(claim):
+            if self._now < claim.expires_at:
+                return
+            self._submit(claim.time)
+        if self._cursor.timing != self._schedule.timing:
+            self._write(_retimed(self._cursor, self._schedule, self._now))
+        for time in self._due() or filter(None, [self._cursor.waiting]):
+            self._take_up(time)
+
+    def _due(self) -> list[int]:
+        first = self._cursor.next
+        if self._now < first:
+            return []
+        times = self._schedule.due(self._cursor.through, self._now, _GRACE_TICKS * self._config.tick)
+        if not times or times[0] > first:
+            note = f"missed the times from {self._show(first)}"
+            self._move(times[0] - 1 if times else self._now, note=note)
+            log.warning("schedule %s %s", self._name, note)
+        # Each would only replace the one before.
+        return times[-1:] if self._schedule.overlap == "replace" else times
+
+    def _take_up(self, time: int) -> None:
+        earlier = [] if self._schedule.overlap == "allow" else self._live_jobs()
+        if not earlier:
+            self._submit(time)
+        elif self._schedule.overlap == "skip":
+            note = f"skipped {self._show(time)}, since job {earlier[0].id} had not ended"
+            self._move(time, waiting=None, note=note)
+            log.warning("schedule %s %s", self._name, note)
+        else:
+            # Moving first proves that nobody has fired `time`, so its own job is not among these.
+            self._move(time, waiting=time, note=f"waiting for job {earlier[0].id} to end")
+            for job in earlier:
+                if job.stop != "cancel":
+                    self._store.jobs.cancel(job.id)
+
+    def _submit(self, time: int) -> None:
+        connection = self._schedule.connection
+        spec, options = self._schedule.submission(self._name, time)
+        claim = Claim(time, connection, options["key"], self._now + milliseconds(self._config.lease))
+        self._move(time, waiting=None, claim=claim)
+        try:
+            self._note_job(time, self._intake.submit(connection, spec, options))
+        except UsageError as error:
+            if not (isinstance(error, KeyConflict) and self._adopt(claim)):
+                note = f"could not submit {self._show(time)}: {error}"
+                self._move(time, claim=None, note=note)
+                log.error("schedule %s %s", self._name, note)
+
+    def _adopt(self, claim: Claim) -> bool:
+        [found] = self._store.jobs.read_by_key(claim.connection, [claim.key])
+        if found:
+            self._note_job(claim.time, found.record)
+        return found is not None
+
+    def _note_job(self, time: int, job: Record) -> None:
+        self._move(time, claim=None, last_time=time, last_job=job.id, note=None)
+        log.info("schedule %s fired %s as job %s", self._name, self._show(time), job.id)
+
+    def _live_jobs(self) -> list[Record]:
+        found = self._store.jobs.newest_first(
+            states=_LIVE, connection=None, labels={LABEL: self._name}, since=None, page_size=250
+        )
+        return [job.record for job in found]
+
+    def _move(self, through: int, **changes: Any) -> None:
+        if through > self._cursor.through:
+            changes |= {"through": through, "next": next(self._schedule.times_after(through))}
+        self._write(replace(self._cursor, **changes))
+
+    def _write(self, cursor: Cursor) -> None:
+        if not (stored := self._store.schedules.move(self._name, self._stored, cursor)):
+            raise _Overtaken
+        self._stored = stored
+
+    def _show(self, time: int) -> str:
+        return self._schedule.local(time).isoformat()
+
+
+def _retimed(cursor: Cursor, schedule: Schedule, now: int) -> Cursor:
+    """New times count from now, or from the first old time that is still owed."""
+    if cursor.timing == schedule.timing:
+        return cursor
+    through = max(cursor.through, min(now, cursor.next - 1)) if cursor.timing else now
+    return replace(cursor, timing=schedule.timing, through=through, next=next(schedule.times_after(through)))

@@ -1,0 +1,12 @@
+-- Settles a submit whose outcome is unknown, with the run that an operator found.
+-- In:  id; remote_id.
+-- Out: whether it did.
+local job = load(args.id)
+if not job or job.state ~= 'submitting' or not job.unknown then
+  return false
+end
+withdraw(job)
+clear(job, WORKING_FIELDS)
+job.remote_id = args.remote_id
+follow_run(job, 0)
+return true

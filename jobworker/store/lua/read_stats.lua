@@ -1,0 +1,105 @@
+-- Reads the whole fleet. It writes nothing, and its work does not grow with the number of jobs.
+-- In:  connections and sinks, the names in the caller's config; states; outcomes, of calls.
+-- Out: the reading, in seconds, without empty lists (cjson makes them objects); live workers, attached.
+local PRIORITIES = 32
+
+local function age(time)
+  return tonumber(time) and math.max(now - time, 0) / 1000 or nil
+end
+
+local function each_name(configured, stored, read)
+  local seen, readings = {}, {}
+  for _, names in ipairs({configured, stored}) do
+    for _, name in ipairs(names) do
+      if not seen[name] then
+        seen[name], readings[#readings + 1] = true, read(name)
+      end
+    end
+  end
+  return readings[1] and readings
+end
+
+local function read_lane(lane)
+  local flat, state = call('HGETALL', key.lane .. lane), {}
+  for i = 1, #flat, 2 do
+    state[flat[i]] = flat[i + 1]
+  end
+  local calls = {}
+  for _, outcome in ipairs(args.outcomes) do
+    calls[outcome] = tonumber(state['count:' .. outcome] or 0)
+  end
+  return {
+    problem = state.problem,
+    hold = math.max(tonumber(state.hold_until or 0) - now, 0) / 1000,
+    lag = age(first_score(key.due .. lane)) or 0,
+    calls = calls,
+    throttles = tonumber(state['count:throttles'] or 0),
+  }, state
+end
+
+-- A delay that was asked for is not waiting.
+local function ready_since(job)
+  return job.changed_at + (job.retried and job.retry_delay or job.attempt == 0 and job.delay or 0)
+end
+
+-- Looks at the first job of each priority, from the lowest, since that is where jobs starve.
+local function oldest_ready(connection)
+  local queue, below = key.queue .. connection, '+inf'
+  local oldest = first_score(key.delayed .. connection)
+  for _ = 1, PRIORITIES do
+    local score = call('ZREVRANGEBYSCORE', queue, below, '-inf', 'WITHSCORES', 'LIMIT', 0, 1)[2]
+    if not score then
+      break
+    end
+    local job = load(string.sub(call('ZRANGEBYSCORE', queue, score, score, 'LIMIT', 0, 1)[1], 17))
+    oldest, below = earlier(oldest, job and ready_since(job)), '(' .. score
+  end
+  return oldest
+end
+
+local function read_connection(name)
+  local jobs = {}
+  for _, state in ipairs(args.states) do
+    jobs[state] = call('ZCARD', key.index .. name .. ':' .. state)
+  end
+  local submit, limits = read_lane('submit:' .. name)
+  local delayed = call('ZCOUNT', key.delayed .. name, '(' .. digits(now), '+inf')
+  return {
+    name = name,
+    jobs = jobs,
+    ready = jobs.queued - delayed,
+    delayed = delayed,
+    oldest_queued = age(oldest_ready(name)) or 0,
+    active = slots_in_use(name),
+    max_active = tonumber(limits.max_active or ''),
+    paused = limits.paused ~= nil,
+    lanes = {submit = submit, poll = (read_lane('poll:' .. name)), stop = (read_lane('stop:' .. name))},
+  }
+end
+
+local function read_sink(name)
+  local lane, state = read_lane('deliver:' .. name)
+  return {
+    name = name,
+    backlog = backlog(name),
+    max_backlog = tonumber(state.max_backlog or ''),
+    dropped = tonumber(state.dropped or 0),
+    dead_letters = call('LLEN', key.dead .. name),
+    lane = lane,
+  }
+end
+
+for _, id in ipairs(call('ZRANGEBYSCORE', key.workers, digits(now), '+inf')) do
+  attach(call('GET', key.worker .. id) or nil)
+end
+
+local ticks = call('HMGET', key.ticks, 'sweep', 'kick', 'beat')
+return {
+  connections = each_name(args.connections, call('SMEMBERS', key.connections), read_connection),
+  sinks = each_name(args.sinks, call('ZRANGE', key.sinks, 0, -1), read_sink),
+  strays = tonumber(call('HGET', key.counters, 'strays') or 0),
+  jobs_with_strays = call('ZCARD', key.with_strays),
+  sweep_age = age(ticks[1]),
+  kick_age = age(ticks[2]),
+  beat_age = age(ticks[3]),
+}

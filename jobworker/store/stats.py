@@ -1,0 +1,123 @@
+"""One cheap reading of the whole fleet, and the heartbeats that are part of it. Durations are seconds."""
+
+from operator import attrgetter
+from typing import get_args
+
+import msgspec
+
+from jobworker.config import Config
+from jobworker.http import CallOutcome
+from jobworker.job import Json, State
+from jobworker.store.scripts import Scripts, milliseconds
+
+
+def longest_silence(config: Config) -> float:
+    """How long a worker or beat may go unheard before it is taken for gone."""
+    return max(config.lease, 3 * config.tick, 5.0)
+
+
+class _Reading(msgspec.Struct, frozen=True):
+    def as_dict(self) -> Json:
+        """The fields, as JSON holds them."""
+        fields: Json = msgspec.to_builtins(self, str_keys=True)
+        return fields
+
+
+class LaneStats(_Reading, frozen=True, kw_only=True):
+    problem: str | None = None
+    """Why the lane is backing off."""
+    hold: float
+    """How long it will make no call."""
+    lag: float
+    """How overdue its most overdue item is. A lane is not late for a queued job or a sink's backlog."""
+    calls: dict[CallOutcome, int]
+    throttles: int
+    """How often the service asked us to slow down, by whatever status."""
+
+
+class ConnectionStats(_Reading, frozen=True, kw_only=True):
+    name: str
+    jobs: dict[State, int]
+    ready: int
+    """Queued jobs that may start now."""
+    delayed: int
+    oldest_queued: float
+    """How long the oldest of the ready jobs has waited, not counting a delay that it asked for."""
+    poll_lag: float = 0
+    active: int
+    """Slots in use."""
+    max_active: int | None = None
+    """As the workers have it. `None` until one has served the connection."""
+    paused: bool
+    lanes: dict[str, LaneStats]
+    """By kind: submit, poll and stop."""
+
+
+class SinkStats(_Reading, frozen=True, kw_only=True):
+    name: str
+    backlog: int
+    max_backlog: int | None = None
+    dropped: int
+    dead_letters: int
+    lane: LaneStats
+
+
+class WorkerStats(_Reading, frozen=True, kw_only=True):
+    name: str
+    """Celery's node name."""
+    host: str
+    pid: int
+    connections: list[str]
+    sinks: list[str]
+    problem: str | None = None
+    """Why it is not consuming from the broker."""
+
+
+class Stats(_Reading, frozen=True, kw_only=True):
+    connections: list[ConnectionStats] = []
+    sinks: list[SinkStats] = []
+    workers: list[WorkerStats] = []
+    strays: int
+    """All that were ever found."""
+    jobs_with_strays: int
+    """Among the jobs that are retained."""
+    sweep_age: float | None = None
+    """The time since the last sweep. `None` if there was none."""
+    kick_age: float | None = None
+    beat_age: float | None = None
+    """The time since beat last had a tick to send."""
+    beat_sending: bool = False
+
+
+class Monitor:
+    def __init__(self, scripts: Scripts) -> None:
+        self._scripts = scripts
+
+    def read(self, config: Config) -> Stats:
+        """Covers the connections and sinks of this config, and any others that Redis knows of."""
+        reading, workers, _ = self._scripts.run(
+            "read_stats",
+            connections=list(config.connections),
+            sinks=list(config.sinks),
+            states=list(State),
+            outcomes=get_args(CallOutcome),
+        )
+        for connection in reading.get("connections", ()):
+            connection["poll_lag"] = connection["lanes"]["poll"]["lag"]
+        reading["workers"] = [msgspec.json.decode(text) for text in workers]
+        reading["beat_sending"] = reading.get("beat_age", float("inf")) <= longest_silence(config)
+        stats = msgspec.convert(reading, Stats)
+        for named in (stats.connections, stats.sinks, stats.workers):
+            named.sort(key=attrgetter("name"))
+        return stats
+
+    def heartbeat(self, worker: WorkerStats, lifetime: float) -> None:
+        report = msgspec.json.encode(worker).decode()
+        self._scripts.run("heartbeat", id=_id_of(worker), worker=report, lifetime=milliseconds(lifetime))
+
+    def leave(self, worker: WorkerStats) -> None:
+        self._scripts.run("heartbeat", id=_id_of(worker))
+
+
+def _id_of(worker: WorkerStats) -> str:
+    return f"{worker.host}/{worker.name}"
