@@ -14,7 +14,7 @@ from pydantic import AfterValidator, Field, ValidationError
 
 from jobworker import plugins
 from jobworker.errors import ConfigError, UnknownConnection, suggest
-from jobworker.options import read_options
+from jobworker.options import SliceOptions, read_options
 from jobworker.schedule import Schedule
 from jobworker.settings import (
     ConnectionSettings,
@@ -147,10 +147,14 @@ def _schedule(connections: dict[str, ConnectionSettings], name: str, table: Any)
     if not isinstance(table, Mapping):
         raise ValueError("must be a table with a connection, a spec, and cron or every")
     schedule = Schedule.model_validate(table)
-    settings = Config(connections=connections).connection(schedule.connection)
+    config = Config(connections=connections)
+    config.connection(schedule.connection)
     encode_spec(schedule.spec)
     spec, options = schedule.submission(name, next(schedule.times_after(int(time.time() * 1000))))
-    read_options(options)
-    with closing(plugins.load("backends", settings.kind)(settings, lambda: None)) as backend:
-        backend.check(spec)
+    for way in read_options(options).slices or [SliceOptions()]:
+        settings = config.connection(way.connection or schedule.connection)
+        own_spec = spec if way.spec is None else way.spec
+        encode_spec(own_spec)
+        with closing(plugins.load("backends", settings.kind)(settings, lambda: None)) as backend:
+            backend.check(own_spec)
     return schedule

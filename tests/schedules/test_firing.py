@@ -98,6 +98,13 @@ def test_times_missed_while_down(clock, table, back, expected):
     assert clock.fired() == expected
 
 
+def test_a_slice_gets_the_scheduled_time_too(clock):
+    own = {"job_id": 7, "job_parameters": {"day": "${scheduled_date}"}}
+    clock.define(dimensions={"pool": "gpu"}, slices=[{"spec": own, "wait": "1m"}, {}])
+    clock.fire("00:30", "01:00")
+    assert [job.spec["job_parameters"] for job in clock.jobs()] == [{"day": "2127-01-01"}]
+
+
 def test_skip_passes_over_a_time_while_a_job_is_live(clock):
     clock.define(overlap="skip")
     clock.fire("00:30", "01:00", "02:00")

@@ -44,6 +44,8 @@ def times(schedule, after, count):
         ({"name": "${scheduled_time:yyyyMMdd}"}, "wrong format"),
         ({"overlpa": "skip"}, "Did you mean 'overlap'"),
         ({"max_missed": 3}, 'needs missed = "all"'),
+        ({"slices": [{"wait": "1m"}, {"connection": "elt"}]}, "no connection 'elt'"),
+        ({"slices": [{"spec": {"job_id": 42, "idempotency_token": "x"}}]}, "idempotency_token"),
         ({"retries": -1}, "retries: "),
         ({"key": "nightly"}, "one job only"),
         ({"on_existing": "rerun"}, "nothing to rerun"),
