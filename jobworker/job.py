@@ -1,6 +1,7 @@
 """What is known of a job. A job is ours; a run is the service's."""
 
 import hashlib
+from collections.abc import Sequence
 from datetime import UTC, datetime
 from enum import StrEnum
 from typing import Any
@@ -28,6 +29,15 @@ class State(StrEnum):
 _ENDED = frozenset({State.SUCCEEDED, State.FAILED, State.CANCELLED, State.TIMED_OUT})
 
 
+class Slice(msgspec.Struct, omit_defaults=True, gc=False):
+    """One way to run a job."""
+
+    connection: str
+    dimensions: Sequence[str] = ()
+    wait: int | None = None
+    """The milliseconds to wait for it, before the next is tried."""
+
+
 class Record(msgspec.Struct, kw_only=True, gc=False):
     """A job as Redis holds it. Times are milliseconds on Redis' clock.
 
@@ -48,6 +58,14 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     labels_json: str = "{}"
     attached: bool = False
     """Something else started the run, so there is no spec."""
+    priority: int = 0
+    slices: Sequence[Slice] = ()
+    """Empty if there is one way to run it, with no dimensions and no limit on the wait."""
+    slice: int = 0
+    scheduler: str | None = None
+    """The sink whose assignment it waits for."""
+    ready_at: int | None = None
+    """When its delay ends."""
     created_at: int = 0
     changed_at: int = 0
     started_at: int | None = None
@@ -63,6 +81,7 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     stop_problem: str | None = None
 
     # The present attempt.
+    slot: str | None = None
     endpoint: str | None = None
     submitted_at: int | None = None
     remote_id: str | None = None
@@ -75,6 +94,13 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     settled_at: int | None = None
     setbacks: int = 0
     """Failed tries in a row at the attempt's present step."""
+
+    @property
+    def slot_name(self) -> str | None:
+        """What schedulers call the place where it runs, while it does."""
+        if self.state == State.QUEUED or self.state.ended:
+            return None
+        return self.slot or f"{self.connection}#{self.id}.{self.attempt}"
 
     @property
     def labels(self) -> dict[str, str]:

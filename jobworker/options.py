@@ -1,18 +1,39 @@
 """The options of `submit`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 from typing import Annotated, Any, Literal, TypedDict
 
-from pydantic import Field, ValidationError
+from pydantic import AfterValidator, Field, ValidationError
 
 from jobworker.errors import InvalidOption
-from jobworker.settings import Duration, PositiveDuration, Table, explain
+from jobworker.settings import Dimensions, Duration, PositiveDuration, Table, explain
 
 DurationLike = float | str | timedelta
 
 _Text = Annotated[str, Field(min_length=1, max_length=500, strict=True)]
 Labels = Annotated[dict[_Text, Annotated[str, Field(max_length=500, strict=True)]], Field(max_length=32)]
+
+
+class SliceOptions(Table):
+    """One way to run a job. What it leaves out is the job's own."""
+
+    connection: str | None = None
+    spec: Any = None
+    dimensions: Dimensions = ()
+    wait: PositiveDuration | None = None
+    """How long to wait for a run on it. After the last slice's wait, the job times out."""
+
+
+def _all_but_the_last_wait(slices: list[SliceOptions]) -> list[SliceOptions]:
+    if any(way.wait is None for way in slices[:-1]):
+        raise ValueError("each slice but the last needs a wait, or the next would never be tried")
+    return slices
+
+
+Slices = Annotated[
+    list[SliceOptions], Field(min_length=1, max_length=8), AfterValidator(_all_but_the_last_wait)
+]
 
 
 class Options(Table):
@@ -34,6 +55,10 @@ class Options(Table):
     """The wait before the first attempt."""
     name: _Text | None = None
     labels: Labels | None = None
+    dimensions: Dimensions = ()
+    """What the job needs. Schedulers take jobs by these."""
+    slices: Slices | None = None
+    """Several ways to run it, tried in order."""
 
 
 class OptionValues(TypedDict, total=False):
@@ -49,6 +74,8 @@ class OptionValues(TypedDict, total=False):
     delay: DurationLike | None
     name: str | None
     labels: Mapping[str, str] | None
+    dimensions: Mapping[str, str | Sequence[str]] | Sequence[str] | None
+    slices: Sequence[Mapping[str, Any]] | None
 
 
 def read_options(values: Mapping[str, Any]) -> Options:

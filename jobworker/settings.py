@@ -63,6 +63,23 @@ def _http_url(url: str) -> str:
     return url
 
 
+def _dimensions(given: object) -> object:
+    """From a table, whose values may be lists, or from `key:value` texts."""
+    if isinstance(given, Mapping):
+        lists = {key: value if isinstance(value, list | tuple) else [value] for key, value in given.items()}
+        given = [f"{key}:{item}" if isinstance(item, str) else None for key in lists for item in lists[key]]
+    if not isinstance(given, list | tuple | set | frozenset) or not all(
+        isinstance(text, str) and re.fullmatch(r"[^:]{1,200}:.{1,300}", text) for text in given
+    ):
+        raise ValueError('must be a table of texts, such as { pool = "gpu" }, or a list such as ["pool:gpu"]')
+    return sorted(set(given))
+
+
+Dimensions = Annotated[
+    tuple[str, ...],
+    Field(max_length=64),
+    BeforeValidator(_dimensions, json_schema_input_type=dict[str, str | list[str]] | list[str]),
+]
 Duration = Annotated[float, BeforeValidator(seconds, json_schema_input_type=float | str)]
 PositiveDuration = Annotated[Duration, Field(gt=0)]
 HttpUrl = Annotated[str, AfterValidator(_http_url)]
@@ -163,6 +180,8 @@ class ConnectionSettings(Table):
     """Runs at once, over the whole fleet. Other jobs stay queued."""
     settle_time: Duration = 60.0
     """How long the service may take to show a run that it accepted."""
+    dimensions: Dimensions = ()
+    """What its slots offer. Its jobs have these too, and are routed to schedulers by them."""
 
     @property
     def endpoint(self) -> str:
@@ -181,7 +200,27 @@ class SinkSettings(Table):
     """Tell only of changes to these states."""
     max_batch: int = Field(default=1000, ge=1, le=10_000)
     """The most changes in one call."""
+    at_once: bool = False
+    """Start a delivery with each change, instead of at the next tick."""
     max_backlog: int = Field(default=100_000, ge=1, le=10**9)
     """How many changes may wait. Past this, the oldest are dropped and counted."""
     request_timeout: PositiveDuration = 30.0
     """The deadline of one call."""
+
+
+class SchedulerSettings(SinkSettings):
+    """What a sink has that jobs are routed to."""
+
+    dimensions: Dimensions = ()
+    """It takes the jobs that have all of these, unless an earlier scheduler does."""
+    enabled: bool = True
+    """If not, the jobs that it would take go to no scheduler."""
+    assign: bool = False
+    """Keep its jobs queued until it gives them a slot."""
+    release_after: Duration | None = None
+    """Let its jobs start unassigned once it has been down this long. By default they wait."""
+
+    @property
+    def identity(self) -> object:
+        """Equal for tables that name the same scheduler."""
+        return self.kind, self.url

@@ -17,6 +17,7 @@ TASK_OF_LANE = {
     "poll": "jobworker.poll",
     "stop": "jobworker.stop",
     "deliver": "jobworker.deliver",
+    "steer": "jobworker.steer",
     "resume": "jobworker.resume",
 }
 

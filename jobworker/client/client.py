@@ -99,6 +99,15 @@ class Client:
         """Each job once, as it ends. `WaitTimeout` if some have not within `timeout`."""
         return (job for job in self.watch(jobs, timeout) if job.state.ended)
 
+    def pause(self, connection: str) -> None:
+        """Start no more runs on the connection. Active ones are still followed, and can be cancelled."""
+        self.config.connection(connection)
+        self.store.lanes.set_paused(connection, True)
+
+    def resume(self, connection: str) -> None:
+        self.config.connection(connection)
+        self.store.lanes.set_paused(connection, False)
+
     def service(self, connection: str) -> Any:
         """The service's other calls. They need its credentials, and keep to the fleet's rate limit."""
         return self.connections.backend(connection).service()

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Self
 
 from jobworker.backends.base import Node
 from jobworker.engine.connections import loaded_run
+from jobworker.engine.intake import checked_spec
 from jobworker.engine.stop import CANNOT_STOP
 from jobworker.errors import JobFailed, JobNotFound, Throttled, Unavailable, WaitTimeout, WrongState
 from jobworker.job import Change, Json, Record, State, Stray, moment, timestamp
@@ -62,7 +63,7 @@ class Job:
     def spec(self) -> Json:
         """Read when it is first asked for, since it may be large."""
         if self._spec is None:
-            self._spec = self._client.store.jobs.spec(self.id)
+            self._spec = self._client.store.jobs.spec(self.id, self._record.slice)
         return self._spec
 
     @property
@@ -88,7 +89,7 @@ class Job:
 
     @property
     def error_kind(self) -> str | None:
-        """`remote`, `refused`, `lost`, `cancel`, `run_timeout`, `deadline` or `abandoned`."""
+        """Who or what ended the job badly, such as `remote`, `refused`, `lost` or `deadline`."""
         return self._record.error_kind
 
     @property
@@ -135,8 +136,8 @@ class Job:
 
     def update(self, snapshot: Snapshot) -> Self:
         """Take on a reading that was made for many jobs at once."""
-        if snapshot.record.attempt != self._record.attempt:
-            self._spec = None  # a rerun may have replaced it
+        if snapshot.record.sequence != self._record.sequence:
+            self._spec = None  # a retry or another slice may have replaced it
         self._record, self._problems = snapshot
         return self
 
@@ -147,13 +148,16 @@ class Job:
         self._client.store.jobs.cancel(self.id, CANNOT_STOP if unstoppable else None)
         return self.refresh()
 
-    def retry(self) -> Self:
-        """Queue an ended job for another attempt, with its retries and its deadline as new."""
+    def retry(self, spec: Json | None = None) -> Self:
+        """Queue an ended job again, with its retries and its deadline as new, and `spec` if it is given."""
         if self._record.attached:
             raise WrongState(
                 f"job {self.id} follows a run that something else started, so it has no spec to retry."
             )
-        queued = self._client.store.jobs.retry(self.id)
+        corrected = (
+            None if spec is None else checked_spec(self._client.connections.backend(self.connection), spec)
+        )
+        queued = self._client.store.jobs.retry(self.id, corrected)
         return self._after(queued, "Only an ended job can be retried: cancel it first.")
 
     def abandon(self) -> Self:
@@ -278,6 +282,10 @@ def job_as_dict(snapshot: Snapshot, spec: Json) -> Json:
 def _stalled_reason(record: Record, problems: Mapping[str, str]) -> str | None:
     if record.state.ended:
         return None
+    if record.scheduler and (
+        down := problems.get(f"steer:{record.scheduler}") or problems.get(f"deliver:{record.scheduler}")
+    ):
+        return f"waiting for scheduler {record.scheduler}, which is down: {down}"
     lane = "poll" if record.remote_id else "submit"
     return (
         record.stop_problem

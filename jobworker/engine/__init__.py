@@ -13,11 +13,16 @@ from jobworker.engine.connections import Connections
 from jobworker.engine.deliver import Delivery
 from jobworker.engine.intake import Intake
 from jobworker.engine.lane import CALLS_AT_ONCE
+from jobworker.engine.notify import SchedulerDelivery
 from jobworker.engine.poll import PollLane
 from jobworker.engine.schedules import Scheduler
+from jobworker.engine.steer import Steering
 from jobworker.engine.stop import StopLane
 from jobworker.engine.submit import SubmitLane
 from jobworker.engine.turn import Turn
+from jobworker.routing import Router
+from jobworker.settings import SchedulerSettings, SinkSettings
+from jobworker.sinks.base import Scheduler as OutsideScheduler
 from jobworker.sinks.base import Sink
 from jobworker.store import Store, Wake
 from jobworker.store.scripts import LaneKind
@@ -49,16 +54,24 @@ class Engine:
                 # Threads of its own, so that a service that hangs holds up no other work.
                 threads = ThreadPoolExecutor(CALLS_AT_ONCE, f"{lane.kind}-{name}")
                 self._lanes[lane.kind, name] = lane(name, config, store, self.connections, threads)
-        self._backlog_caps: dict[str, int] = {}
+        self._router = Router(config)
+        self._sinks: dict[str, SinkSettings] = {}
         for name, settings in config.sinks.items():
-            self.add_sink(name, plugins.load("sinks", settings.kind)(settings, config.namespace))
+            if name in self._router.schedulers or not isinstance(settings, SchedulerSettings):
+                self.add_sink(name, plugins.load("sinks", settings.kind)(settings, config.namespace))
 
     def add_lane(self, kind: LaneKind, name: str, runner: Runner) -> None:
         self._lanes[kind, name] = runner
 
     def add_sink(self, name: str, sink: Sink[Any]) -> None:
-        self.add_lane("deliver", name, Delivery(name, sink, self.config, self.store))
-        self._backlog_caps[name] = sink.settings.max_backlog
+        if isinstance(sink, OutsideScheduler):
+            self.add_lane(
+                "deliver", name, SchedulerDelivery(name, sink, self.config, self.store, self._router)
+            )
+            self.add_lane("steer", name, Steering(name, sink, self.config, self.store, self._router))
+        else:
+            self.add_lane("deliver", name, Delivery(name, sink, self.config, self.store))
+        self._sinks[name] = sink.settings
 
     def serves(self, wake: Wake) -> bool:
         """Whether this process's config has the connection or the sink."""
@@ -81,8 +94,16 @@ class Engine:
         )
 
     def kick(self) -> None:
-        """Start a delivery for each sink that has changes waiting and none under way."""
+        """Start a delivery for each sink that has changes waiting, and a round with each scheduler."""
         self._in_steps(self._kick_step)
+        self._in_steps(
+            lambda: self.store.rounds.tend_gates(
+                self._router.gates,
+                self._router.schedulers,
+                lifetime=30 * self.config.tick + self.config.lease,
+                patience=self.config.tick,
+            )
+        )
 
     def run_overdue_ticks(self) -> None:
         """Stand in for a beat that is not running, or whose messages do not get through."""
@@ -102,7 +123,10 @@ class Engine:
 
     def _kick_step(self) -> bool:
         more, dropped = self.store.outbox.kick(
-            max_backlog=self._backlog_caps, retention=self.config.retention, patience=self.config.tick
+            max_backlog={name: settings.max_backlog for name, settings in self._sinks.items()},
+            at_once=[name for name, settings in self._sinks.items() if settings.at_once],
+            retention=self.config.retention,
+            patience=self.config.tick,
         )
         for sink, count in dropped.items():
             log.error("sink %s is past its max_backlog: dropped its %d oldest changes", sink, count)

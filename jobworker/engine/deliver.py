@@ -37,6 +37,8 @@ class _Batch(NamedTuple):
     """The number past the last change that was read, wanted or not."""
     behind: int
     """How many changes come after it."""
+    in_doubt: bool
+    """Whether the sink may already have had later ones."""
 
 
 class Delivery:
@@ -56,10 +58,18 @@ class Delivery:
             health = unhealthy(error, self._config)
             log.warning("sink %s took no changes: %s", self._name, health.problem)
         counts = self._tally.take()
+        again = again or self._sink.settings.at_once
         turn.insist(lambda: self._store.lanes.end_turn(turn.lease, again=again, health=health, counts=counts))
 
     def close(self) -> None:
         self._sink.close()
+
+    def wants(self, record: Record) -> bool:
+        return record.state in self._sink.settings.states
+
+    def hand_over(self, turn: Turn, records: Sequence[Record], *, in_doubt: bool) -> None:
+        turn.wait_to_call(0)
+        self._sink.send(records)
 
     def _deliver_batch(self, turn: Turn) -> bool:
         """Returns whether a backlog lasts. What arrives after the last batch waits for the next kick."""
@@ -73,7 +83,7 @@ class Delivery:
         return batch.behind > 0 or batch.source == "replay"
 
     def _read(self, turn: Turn) -> _Batch | None:
-        most, states = self._sink.settings.max_batch, self._sink.settings.states
+        most = self._sink.settings.max_batch
         changes: list[_Numbered] = []
         batch = None
         for _ in range(_PAGES_A_BATCH):
@@ -86,10 +96,11 @@ class Delivery:
             for record in page.records:
                 if len(changes) == most:
                     break
-                if record.state in states:
+                if self.wants(record):
                     changes.append(_Numbered(through, record))
                 through += 1
-            batch = _Batch(page.source, changes, through, page.tail - through)
+            in_doubt = page.source == "replay" or (bool(changes) and changes[0].number < page.doubted)
+            batch = _Batch(page.source, changes, through, page.tail - through, in_doubt)
             if len(changes) == most or not batch.behind or page.source == "replay":
                 break
         return batch
@@ -97,7 +108,7 @@ class Delivery:
     def _send(self, turn: Turn, batch: _Batch, changes: Sequence[_Numbered]) -> None:
         last = changes[-1]
         try:
-            self._call(turn, [change.record for change in changes])
+            self.hand_over(turn, [change.record for change in changes], in_doubt=batch.in_doubt)
         except Refused as error:
             refusal = error
         else:
@@ -133,7 +144,7 @@ class Delivery:
             self._name
         ):
             with suppress(Refused):
-                self._call(turn, [witness])
+                self.hand_over(turn, [witness], in_doubt=True)
                 return True
         return False
 
@@ -143,16 +154,11 @@ class Delivery:
         if batch.source == "outbox" and (
             page := self._store.outbox.read(turn.lease, limit=_PAGE, after=batch.through)
         ):
-            later += (record for record in page.records if record.state in self._sink.settings.states)
+            later += (record for record in page.records if self.wants(record))
         firsts = list(
             {record.id: record for record in reversed(later) if record.id != refused.record.id}.values()
         )
         return random.sample(firsts, min(_WITNESSES, len(firsts)))
-
-    def _call(self, turn: Turn, records: Sequence[Record]) -> None:
-        turn.wait_to_call(0)
-        with self._tally.counting():
-            self._sink.send(records)
 
     @staticmethod
     def _check(turn: Turn, lease_is_good: bool) -> None:

@@ -10,11 +10,11 @@ import msgspec
 from jobworker.backends.base import Backend
 from jobworker.engine.connections import Connections
 from jobworker.errors import InvalidOption, InvalidSpec, KeyConflict
-from jobworker.job import Json, Record, State
-from jobworker.options import Options, read_options, read_remote_id
+from jobworker.job import Json, Record, Slice, State
+from jobworker.options import Options, SliceOptions, read_options, read_remote_id
 from jobworker.spec import digest_of, encode_spec
 from jobworker.store import Store
-from jobworker.store.jobs import NewJob, NewWaiter
+from jobworker.store.jobs import Entry, NewJob, NewWaiter
 from jobworker.store.scripts import milliseconds
 
 _ID_BYTES = 10
@@ -27,22 +27,23 @@ class Intake:
     def submit(
         self, connection: str, spec: Json, options: Mapping[str, Any], waiter: NewWaiter | None = None
     ) -> Record:
-        job, text = _prepare(self._connections.backend(connection), spec, read_options(options))
+        job, specs = self._prepare(connection, spec, read_options(options))
         if waiter:
             job.id = waiter.task
-        return self._create(connection, [(job, text)], waiter)[0]
+        return self._create(connection, [(job, specs)], waiter)[0]
 
     def submit_many(self, connection: str, items: Iterable[Json], options: Mapping[str, Any]) -> list[Record]:
-        backend, shared = self._connections.backend(connection), read_options(options)
+        self._connections.backend(connection)  # an unknown one is an error even for an empty list
+        shared = read_options(options)
         if isinstance(items, Mapping | str) or not isinstance(items, Iterable):
             raise InvalidSpec("submit_many takes a list of specs. For one spec, use submit.")
         jobs = []
         for place, item in enumerate(items):
             try:
                 if isinstance(item, dict) and "spec" in item:
-                    jobs.append(_prepare(backend, item["spec"], _own_options(item, options)))
+                    jobs.append(self._prepare(connection, item["spec"], _own_options(item, options)))
                 else:
-                    jobs.append(_prepare(backend, item, shared))
+                    jobs.append(self._prepare(connection, item, shared))
             except (InvalidSpec, InvalidOption) as error:
                 raise type(error)(f"item {place}: {error}") from None
         self._check_keys(connection, [job for job, _ in jobs if job.key])
@@ -51,18 +52,37 @@ class Intake:
     def attach(self, connection: str, remote_id: str | int, options: Mapping[str, Any]) -> Record:
         backend, checked = self._connections.backend(connection), read_options(options)
         remote_id = read_remote_id(remote_id)
-        if checked.retries or checked.delay or checked.on_existing == "rerun":
+        if checked.retries or checked.delay or checked.slices or checked.on_existing == "rerun":
             raise InvalidOption(
-                "an attached run has no spec to submit, so it takes no retries, delay or rerun"
+                "an attached run has no spec to submit, so it takes no retries, delay, slices or rerun"
             )
         run = f"{connection} {backend.settings.endpoint} {remote_id}"
-        job = _new_job(checked)
+        job = _new_job(connection, checked)
         job.id = job.digest = hashlib.sha256(run.encode()).hexdigest()[: 2 * _ID_BYTES]
         job.endpoint, job.remote_id = backend.settings.endpoint, remote_id
-        return self._create(connection, [(job, b"{}")])[0]
+        return self._create(connection, [(job, [b"{}"])])[0]
+
+    def _prepare(self, connection: str, spec: Json, options: Options) -> Entry:
+        backend, job = self._connections.backend(connection), _new_job(connection, options)
+        if options.slices:
+            specs = [
+                self._slice_spec(number, connection, spec, way) for number, way in enumerate(options.slices)
+            ]
+        else:
+            specs = [checked_spec(backend, spec)]
+        if options.key:
+            job.digest = digest_of(specs[0] if len(specs) == 1 else b"[%b]" % b",".join(specs))
+        return job, specs
+
+    def _slice_spec(self, number: int, connection: str, spec: Json, way: SliceOptions) -> bytes:
+        backend = self._connections.backend(way.connection or connection)
+        try:
+            return checked_spec(backend, spec if way.spec is None else way.spec)
+        except InvalidSpec as error:
+            raise InvalidSpec(f"slice {number}: {error}") from None
 
     def _create(
-        self, connection: str, jobs: Sequence[tuple[NewJob, bytes]], waiter: NewWaiter | None = None
+        self, connection: str, jobs: Sequence[Entry], waiter: NewWaiter | None = None
     ) -> list[Record]:
         records = self._store.jobs.create(connection, jobs, waiter)
         for (job, _), record in zip(jobs, records, strict=True):
@@ -90,16 +110,26 @@ def _own_options(item: Json, shared: Mapping[str, Any]) -> Options:
     return read_options({**shared, **own})
 
 
-def _prepare(backend: Backend[Any], spec: Json, options: Options) -> tuple[NewJob, bytes]:
+def checked_spec(backend: Backend[Any], spec: Json) -> bytes:
     text = encode_spec(spec)
     backend.check(spec)
-    job = _new_job(options)
-    if options.key:
-        job.digest = digest_of(text)
-    return job, text
+    return text
 
 
-def _new_job(options: Options) -> NewJob:
+def _slices(connection: str, options: Options) -> list[Slice] | None:
+    if not options.slices:
+        return [Slice(connection, options.dimensions)] if options.dimensions else None
+    return [
+        Slice(
+            way.connection or connection,
+            tuple(sorted({*options.dimensions, *way.dimensions})),
+            None if way.wait is None else milliseconds(way.wait),
+        )
+        for way in options.slices
+    ]
+
+
+def _new_job(connection: str, options: Options) -> NewJob:
     return NewJob(
         id=secrets.token_hex(_ID_BYTES),
         name=options.name,
@@ -112,6 +142,7 @@ def _new_job(options: Options) -> NewJob:
         deadline=None if options.deadline is None else milliseconds(options.deadline),
         delay=milliseconds(options.delay),
         rerun=options.on_existing == "rerun",
+        slices=_slices(connection, options),
     )
 
 

@@ -53,7 +53,7 @@ class StopLane(Lane[ChoreDone]):
         return ChoreDone(text, again_in=self._much_later if chore.kind == "stop" else None)
 
     def _look(self, backend: Backend[Any], text: str, chore: Chore) -> ChoreDone:
-        spec = self.store.jobs.spec(chore.job_id)
+        spec = self.store.jobs.spec(chore.job_id, chore.slice)
         found = backend.find(Submission(chore.job_id, chore.attempt, spec, memo=unpack(chore.memo)))
         runs = found.runs if found else ()
         return ChoreDone(text, runs=[stored_run(backend, run) for run in runs if run.id != chore.remote_id])

@@ -4,7 +4,7 @@ import json
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 from jobworker.backends.base import Backend, Run, Submission
@@ -14,6 +14,7 @@ from jobworker.engine.lane import INTERRUPTIONS, Lane, Step
 from jobworker.engine.turn import Turn
 from jobworker.errors import CredentialError, Denied, InvalidSpec, Refused, Throttled, Unreachable
 from jobworker.job import Record
+from jobworker.routing import Gate, Router
 from jobworker.store.lanes import Health
 from jobworker.store.work import Accepted, Postponed, Rejected, SubmitClaim, SubmitOutcome
 
@@ -26,8 +27,14 @@ _UNKNOWN = "the service may or may not have started the run"
 class SubmitLane(Lane[SubmitOutcome]):
     kind = "submit"
 
+    @cached_property
+    def _gates(self) -> Sequence[Gate]:
+        return Router(self.config).gates
+
     def claim(self, turn: Turn, calls: int) -> Sequence[Step[SubmitOutcome]]:
-        claims = self.store.work.claim_submits(turn.lease, limit=calls, max_active=self.settings.max_active)
+        claims = self.store.work.claim_submits(
+            turn.lease, limit=calls, max_active=self.settings.max_active, gates=self._gates
+        )
         return [partial(self._submit, turn, claim) for claim in claims]
 
     def commit(self, turn: Turn, outcomes: Sequence[SubmitOutcome], health: Health | None) -> None:

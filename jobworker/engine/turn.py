@@ -40,8 +40,12 @@ class Turn:
 
     @property
     def over(self) -> bool:
+        return self._halted or self._stopping.is_set() or self.lapsed
+
+    @property
+    def lapsed(self) -> bool:
         """Judged by our own clock, so that a worker that was frozen knows it without asking Redis."""
-        return self._halted or self._stopping.is_set() or time.monotonic() >= self._good_until
+        return time.monotonic() >= self._good_until
 
     @property
     def age(self) -> float:
@@ -79,7 +83,7 @@ class Turn:
             asked = time.monotonic()
             try:
                 if not self._store.lanes.renew(self.lease, self._duration):
-                    self.halt()
+                    self._good_until = asked
                     return
                 self._good_until = asked + self._duration
             except JobworkerError as error:

@@ -2,11 +2,11 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import ClassVar, Generic, TypeVar
+from typing import ClassVar, Generic, NamedTuple, TypeVar
 
 from jobworker.http import Http
 from jobworker.job import Record
-from jobworker.settings import SinkSettings
+from jobworker.settings import SchedulerSettings, SinkSettings
 
 SettingsT = TypeVar("SettingsT", bound=SinkSettings)
 
@@ -29,3 +29,49 @@ class Sink(ABC, Generic[SettingsT]):
 
     def close(self) -> None:
         self.http.close()
+
+
+class Slot(NamedTuple):
+    """Room for one more run on a connection."""
+
+    name: str
+    connection: str
+    dimensions: Sequence[str]
+
+
+class Assignment(NamedTuple):
+    job_id: str
+    slot: str
+    slice: int = 0
+
+
+class Cancellation(NamedTuple):
+    job_id: str
+    slot: str | None
+    """Where the scheduler believes that the job runs; see `Record.slot_name`."""
+    error: str | None = None
+    """Fail the job with these words. Without, it is preempted and waits again."""
+
+
+class Scheduler(Sink[SettingsT]):
+    """A sink that also has a say in what runs. The engine routes jobs to it, and checks all that it says.
+
+    Its records come with every slice spelled out, each with its connection's dimensions too.
+    """
+
+    Settings: ClassVar[type[SchedulerSettings]] = SchedulerSettings
+
+    @abstractmethod
+    def assign(self, slots: Sequence[Slot]) -> Sequence[Assignment]:
+        """Offer all free slots in one call."""
+
+    @abstractmethod
+    def cancellations(self) -> Sequence[Cancellation]: ...
+
+    @abstractmethod
+    def callbacks(self) -> Sequence[str]:
+        """The ids of the jobs that the scheduler wants to hear of again."""
+
+    @abstractmethod
+    def answer_callbacks(self, jobs: Sequence[Record]) -> None:
+        """Tell of these jobs' present state, in one call."""

@@ -7,6 +7,7 @@ from redis import Redis
 from jobworker.store.jobs import Jobs
 from jobworker.store.lanes import Lanes
 from jobworker.store.outbox import Outbox
+from jobworker.store.rounds import Rounds
 from jobworker.store.schedules import Schedules
 from jobworker.store.scripts import Scripts, Wake
 from jobworker.store.stats import Monitor
@@ -28,6 +29,7 @@ class Store:
         self.outbox = Outbox(scripts)
         self.schedules = Schedules(scripts)
         self.monitor = Monitor(scripts)
+        self.rounds = Rounds(scripts)
         self.waiters = Waiters(scripts)
 
     def close(self) -> None:

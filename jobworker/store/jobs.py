@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import chain
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -10,7 +11,8 @@ from redis import RedisError
 from redis.client import PubSub
 
 from jobworker.errors import JobNotFound
-from jobworker.job import Change, Json, Record, State, Stray
+from jobworker.job import Change, Json, Record, Slice, State, Stray
+from jobworker.spec import digest_of
 from jobworker.store.scripts import Scripts
 
 # Bounds on one script's work, so that no call holds Redis for long.
@@ -35,9 +37,14 @@ class NewJob(msgspec.Struct, omit_defaults=True, gc=False):
     deadline: int | None = None
     delay: int = 0
     rerun: bool = False
+    slices: list[Slice] | None = None
     endpoint: str | None = None
     remote_id: str | None = None
     """Of a run to follow, instead of submitting one."""
+
+
+Entry = tuple[NewJob, Sequence[bytes]]
+"""A new job, and the spec of each of its slices."""
 
 
 class NewWaiter(msgspec.Struct):
@@ -58,14 +65,14 @@ class Jobs:
     def __init__(self, scripts: Scripts) -> None:
         self._scripts = scripts
 
-    def create(
-        self, connection: str, jobs: Sequence[tuple[NewJob, bytes]], waiter: NewWaiter | None = None
-    ) -> list[Record]:
+    def create(self, connection: str, jobs: Sequence[Entry], waiter: NewWaiter | None = None) -> list[Record]:
         """Store jobs with their specs. Where the id or the key is taken, the record is that job's."""
         records: list[Record] = []
         for batch in _batches(jobs):
             new, specs = zip(*batch, strict=True)
-            answer = self._scripts.run("create", *specs, connection=connection, jobs=new, waiter=waiter)
+            answer = self._scripts.run(
+                "create", *chain.from_iterable(specs), connection=connection, jobs=new, waiter=waiter
+            )
             records += map(decode_record, answer.texts)
         return records
 
@@ -98,8 +105,8 @@ class Jobs:
             before, problems = page["next"], dict(page.get("problems", ()))
             yield from (Snapshot(decode_record(text), problems) for text in texts)
 
-    def spec(self, job_id: str) -> Json:
-        spec: Json = json.loads(self._part(job_id, "spec")[0])
+    def spec(self, job_id: str, slice_number: int = 0) -> Json:
+        spec: Json = json.loads(self._part(job_id, "spec", slice_number)[0])
         return spec
 
     def outputs(self, job_id: str) -> Json:
@@ -118,8 +125,9 @@ class Jobs:
     def cancel(self, job_id: str, problem: str | None = None) -> None:
         self._scripts.run("cancel", id=job_id, problem=problem)
 
-    def retry(self, job_id: str) -> bool:
-        return bool(self._scripts.run("retry", id=job_id).result)
+    def retry(self, job_id: str, spec: bytes | None = None) -> bool:
+        corrected, digest = ((spec,), digest_of(spec)) if spec else ((), None)
+        return bool(self._scripts.run("retry", *corrected, id=job_id, digest=digest).result)
 
     def abandon(self, job_id: str) -> bool:
         return bool(self._scripts.run("abandon", id=job_id).result)
@@ -146,9 +154,12 @@ class Jobs:
         return found
 
     def _part(
-        self, job_id: str, part: Literal["spec", "outputs", "history", "attempts", "strays"]
+        self,
+        job_id: str,
+        part: Literal["spec", "outputs", "history", "attempts", "strays"],
+        slice_number: int = 0,
     ) -> list[bytes]:
-        exists, texts, _ = self._scripts.run("read_part", id=job_id, part=part)
+        exists, texts, _ = self._scripts.run("read_part", id=job_id, part=part, slice=slice_number)
         if not exists:
             raise JobNotFound.named(job_id)
         return texts
@@ -170,10 +181,10 @@ class Subscription:
         return ids
 
 
-def _batches(jobs: Sequence[tuple[NewJob, bytes]]) -> Iterator[Sequence[tuple[NewJob, bytes]]]:
+def _batches(jobs: Sequence[Entry]) -> Iterator[Sequence[Entry]]:
     start = size = 0
-    for end, (_, spec) in enumerate(jobs, 1):
-        size += len(spec)
+    for end, (_, specs) in enumerate(jobs, 1):
+        size += sum(map(len, specs))
         if end - start == _JOBS_A_CALL or size >= _BYTES_A_CALL or end == len(jobs):
             yield jobs[start:end]
             start, size = end, 0

@@ -43,9 +43,17 @@ class Lanes:
     ) -> None:
         """Give the lease up. What it had not committed is due after `wait`."""
         while self._scripts.run(
-            "end_turn", lease=lease, again=again, wait=milliseconds(wait), health=health, counts=counts or None
+            "end_turn",
+            lease=lease,
+            again=again,
+            wait=milliseconds(wait),
+            health=health,
+            counts=counts or None,
         ).result:
             health = None
+
+    def set_paused(self, connection: str, paused: bool) -> None:
+        self._scripts.run("pause", connection=connection, paused=paused)
 
     def reserve_calls(self, connection: str, span: float) -> float:
         """Reserve `span` seconds of the connection's rate limit. Returns the seconds until they start."""

@@ -1,6 +1,6 @@
 """The changes that wait for sinks, and those that a sink refused."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import count
 from typing import Literal, NamedTuple
 
@@ -22,6 +22,8 @@ class Page(NamedTuple):
     records: list[Record]
     tail: int
     """The number past the last change that there is."""
+    doubted: int
+    """Below this number, a worker that lost its lease may have sent these changes, or later ones."""
 
 
 class SinkReport(msgspec.Struct, frozen=True):
@@ -30,6 +32,8 @@ class SinkReport(msgspec.Struct, frozen=True):
     dropped: int
     dead_letters: int
     problem: str | None = None
+    skipped: int = 0
+    """A scheduler's assignments and cancellations that were wrong or stale."""
 
 
 class DeadLetter(NamedTuple):
@@ -43,12 +47,13 @@ class Outbox:
         self._scripts = scripts
 
     def kick(
-        self, *, max_backlog: Mapping[str, int], retention: float, patience: float
+        self, *, max_backlog: Mapping[str, int], at_once: Sequence[str], retention: float, patience: float
     ) -> tuple[bool, dict[str, int]]:
         """One bounded step. Returns whether there is more to do, and what each sink's cap dropped."""
         result = self._scripts.run(
             "kick",
             max_backlog=max_backlog,
+            at_once=at_once,
             retention=milliseconds(retention),
             patience=milliseconds(patience),
         ).result
@@ -59,7 +64,9 @@ class Outbox:
         page, texts, _ = self._scripts.run("read_changes", lease=lease, limit=limit, after=after)
         if page is None:
             return None
-        return Page(page["source"], page["first"], list(map(decode_record, texts)), page["tail"])
+        return Page(
+            page["source"], page["first"], list(map(decode_record, texts)), page["tail"], page["doubted"]
+        )
 
     def commit(self, lease: str, source: Source, through: int, *, accepted: Record | None = None) -> bool:
         """Let go of the changes numbered below `through`. Returns whether the lease is still good."""
@@ -68,6 +75,11 @@ class Outbox:
     def bury(self, lease: str, source: Source, through: int, *, refused: Record, error: str) -> bool:
         """Like `commit`, keeping the last of them as a dead letter."""
         return self._commit(lease, source, through, refused=_text(refused), error=error)
+
+    def repeat(self, sink: str, job_ids: Sequence[str]) -> None:
+        """Have the sink told of these jobs again."""
+        for start in range(0, len(job_ids), _LETTERS_A_CALL):
+            self._scripts.run("repeat_changes", sink=sink, ids=job_ids[start : start + _LETTERS_A_CALL])
 
     def witness(self, sink: str) -> list[Record]:
         """The last change that the sink took, unless it has refused many since."""

@@ -13,9 +13,9 @@ from redis.exceptions import AuthenticationError, OutOfMemoryError
 from jobworker.errors import InvalidOption, JobworkerError, NewerFormat, StoreUnavailable
 from jobworker.redaction import redact
 
-LaneKind = Literal["submit", "poll", "stop", "deliver", "resume"]
+LaneKind = Literal["submit", "poll", "stop", "deliver", "resume", "steer"]
 
-_LIBRARY = ("keys", "base", "outbox", "lanes", "jobs", "waiters", "attempts")
+_LIBRARY = ("keys", "base", "outbox", "lanes", "jobs", "slices", "gates", "waiters", "attempts")
 
 
 class Wake(msgspec.Struct, frozen=True):
@@ -91,7 +91,9 @@ class Scripts:
             return StoreUnavailable(
                 f"{redis} is not trusted: {cause}. Check the host and ssl_ca_certs in redis_url."
             )
-        return StoreUnavailable(f"{redis} is not available: {cause}. Check that it runs, and check redis_url.")
+        return StoreUnavailable(
+            f"{redis} is not available: {cause}. Check that it runs, and check redis_url."
+        )
 
 
 @cache

@@ -7,6 +7,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from jobworker.job import Record, State
+from jobworker.routing import Gate
 from jobworker.store.jobs import decode_record
 from jobworker.store.lanes import Health
 from jobworker.store.scripts import Scripts, milliseconds
@@ -72,6 +73,7 @@ class Chore(msgspec.Struct, array_like=True):
     remote_id: str
     handle: str
     memo: str
+    slice: int
 
 
 class ChoreDone(msgspec.Struct, omit_defaults=True):
@@ -95,8 +97,12 @@ class Work:
     def __init__(self, scripts: Scripts) -> None:
         self._scripts = scripts
 
-    def claim_submits(self, lease: str, *, limit: int, max_active: int) -> list[SubmitClaim]:
-        _, texts, now = self._scripts.run("claim_submits", lease=lease, limit=limit, max_active=max_active)
+    def claim_submits(
+        self, lease: str, *, limit: int, max_active: int, gates: Sequence[Gate]
+    ) -> list[SubmitClaim]:
+        _, texts, now = self._scripts.run(
+            "claim_submits", lease=lease, limit=limit, max_active=max_active, gates=gates or None
+        )
         pairs = zip(map(_readable, texts[::2]), texts[1::2], strict=True)
         return [SubmitClaim(record, spec, now) for record, spec in pairs if record]
 

@@ -170,7 +170,7 @@ def test_a_lane_ends_when_its_connection_has_no_active_job(rig, databricks):
     rig.connect("etl", databricks)
     engine = rig.start()
     rig.client.submit("etl", databricks.spec("load")).wait(30)
-    eventually(lambda: not any(key.startswith(("turns:", "due:", "lane:poll")) for key in rig.stored_keys()))
+    eventually(lambda: not any(key.startswith(("turns:", "due:")) for key in rig.stored_keys()))
 
     sent = len(rig.wakes)
     engine.sweep()

@@ -14,6 +14,11 @@ if job.stop and not job.unknown then
   end_stopped(job)
   return false
 end
+if not job.unknown and is_paused(job.connection) then
+  unclaim(args.lease, job.id)
+  postpone_submit(job, 2000)
+  return false
+end
 job.unknown, job.settled_at, job.settle = true, nil, args.settle
 job.endpoint, job.memo, job.submitted_at = args.endpoint, args.memo, job.submitted_at or now
 save(job)

@@ -1,5 +1,5 @@
 -- Claims jobs to submit: those put back earlier, then queued ones by priority and age, into free slots.
--- In:  lease; limit; max_active.
+-- In:  lease; limit; max_active; gates, if the caller's config has schedulers.
 -- Out: a record and a spec for each, attached.
 local lane, _, connection = lane_of(args.lease)
 call('HSET', key.lane .. lane, 'max_active', digits(args.max_active))
@@ -12,7 +12,7 @@ local ids = {}
 local function take(job, text)
   ids[#ids + 1] = job.id
   attach(text)
-  attach(call('GET', key.spec .. job.id) or '')
+  attach(spec_of(job.id, job.slice) or '')
 end
 
 for _, id in ipairs(pop_due(key.due .. lane, now, limit)) do
@@ -30,14 +30,19 @@ for _, id in ipairs(pop_due(key.delayed .. connection, now, 500)) do
   end
 end
 
-local room = math.min(limit - #ids, args.max_active - slots_in_use(connection))
-local popped = room > 0 and call('ZPOPMIN', key.queue .. connection, room) or {}
-for i = 1, #popped, 2 do
-  local job = load(string.sub(popped[i], 17)) -- past the 16 digits of its order
+local room = is_paused(connection) and 0 or math.min(limit - #ids, args.max_active - slots_in_use(connection))
+local all_gates = room > 0 and gates()
+-- Jobs that are set aside take no room, so more are looked at, up to a bound.
+for _ = 1, room > 0 and room + 250 or 0 do
+  local member = room > 0 and call('ZPOPMIN', key.queue .. connection)[1]
+  if not member then
+    break
+  end
+  local job = load(string.sub(member, 17)) -- past the 16 digits of its order
   if job and job.deadline_at and job.deadline_at <= now then
     request_stop(job, 'deadline')
-  elseif job then
-    job.lease = args.lease
+  elseif job and not park(job, all_gates) then
+    job.lease, room = args.lease, room - 1
     begin_attempt(job)
     take(job, changes[#changes])
   end

@@ -1,5 +1,5 @@
 -- Stores new jobs. Repeating it is harmless: a job whose id or key is taken is not made again.
--- In:  connection; jobs, each with its record's first fields, delay and rerun; a spec for each;
+-- In:  connection; jobs, each with its record's first fields, delay and rerun; a spec for each of their slices;
 --      waiter, a Celery task to complete when the job ends.
 -- Out: each job's record, attached.
 local OPTIONS = {'name', 'priority', 'retries', 'retry_delay', 'run_timeout', 'deadline', 'digest'}
@@ -10,8 +10,21 @@ end
 call('SADD', key.connections, args.connection)
 local order = math.max(now_us, tonumber(call('GET', key.order) or 0))
 
-for place, job in ipairs(args.jobs) do
-  local spec, delay, rerun = ARGV[place + 1], job.delay, job.rerun
+local next_spec = 2
+
+-- `first` is where the job's specs begin in ARGV.
+local function store_specs(job, first)
+  set_spec(job.id, 0, ARGV[first])
+  for number, slice in ipairs(job.slices or {}) do
+    call('SADD', key.connections, slice.connection)
+    set_spec(job.id, number - 1, ARGV[first + number - 1])
+    job.home = args.connection
+  end
+end
+
+for _, job in ipairs(args.jobs) do
+  local specs, delay, rerun = next_spec, job.delay, job.rerun
+  next_spec = next_spec + (job.slices and #job.slices or 1)
   local keyed = job.key and key.keyed .. args.connection .. ':' .. job.key
   local old = load(keyed and call('GET', keyed) or job.id)
   local waiter = args.waiter
@@ -23,7 +36,7 @@ for place, job in ipairs(args.jobs) do
     job.connection, job.order, job.created_at = args.connection, digits(order), now
     job.sequence, job.attempt, job.delay, job.rerun = 0, 0, nil, nil
     job.deadline_at = job.deadline and now + job.deadline
-    call('SET', key.spec .. job.id, spec)
+    store_specs(job, specs)
     if keyed then
       call('SET', keyed, job.id)
     end
@@ -39,7 +52,10 @@ for place, job in ipairs(args.jobs) do
     for _, option in ipairs(OPTIONS) do
       old[option] = job[option]
     end
-    call('SET', key.spec .. old.id, spec)
+    if old.slices or job.slices then
+      old.slices = job.slices or {{connection = args.connection}}
+    end
+    store_specs(old, specs)
     reopen(old, delay)
     attach(changes[#changes])
   else

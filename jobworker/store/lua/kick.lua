@@ -1,5 +1,5 @@
 -- Arms each sink that has changes waiting, keeps backlogs under their caps, and trims the outbox.
--- In:  max_backlog, by sink, as the caller's config has it; retention; patience.
+-- In:  max_backlog, by sink, as the caller's config has it; at_once, a list of sinks; retention; patience.
 -- Out: whether there is more to trim; and for each sink, how many changes this call dropped.
 
 -- A worker that knows of another sink may be about to start, so recent changes stay a while.
@@ -11,10 +11,15 @@ for sink, cap in pairs(args.max_backlog) do
   call('ZADD', key.sinks, digits(now), sink)
   call('HSET', key.lane .. 'deliver:' .. sink, 'max_backlog', digits(cap))
   call('HSETNX', key.lane .. 'deliver:' .. sink, 'cursor', digits(head))
+  call('SREM', key.at_once, sink)
+end
+for _, sink in ipairs(args.at_once) do
+  call('SADD', key.at_once, sink)
 end
 -- However short the retention, a sink outlives a gap between its own workers.
 for _, sink in ipairs(pop_due(key.sinks, now - math.max(args.retention, SPARE_TIME), 10)) do
-  call('UNLINK', key.lane .. 'deliver:' .. sink, key.dead .. sink, key.replay .. sink)
+  call('SREM', key.at_once, sink)
+  call('UNLINK', key.lane .. 'deliver:' .. sink, key.lane .. 'steer:' .. sink, key.dead .. sink, key.replay .. sink)
 end
 
 local needed, dropped = tail, {}

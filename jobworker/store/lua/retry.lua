@@ -1,9 +1,13 @@
 -- Queues an ended job again.
--- In:  id.
+-- In:  id; a corrected spec for its present slice and that spec's digest, if wanted.
 -- Out: whether it did.
 local job = load(args.id)
 if not job or not ENDED[job.state] then
   return false
+end
+if ARGV[2] then
+  set_spec(job.id, job.slice, ARGV[2])
+  job.digest = job.digest and args.digest
 end
 reopen(job)
 return true

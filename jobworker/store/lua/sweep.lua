@@ -9,12 +9,12 @@ local function drop(id)
     call('ZREM', index_of(job), id)
     each_label(job, function(label) call('ZREM', label, id) end)
     if job.key then
-      call('DEL', key.keyed .. job.connection .. ':' .. job.key)
+      call('DEL', key.keyed .. (job.home or job.connection) .. ':' .. job.key)
     end
   end
   call('ZREM', key.with_strays, id)
   call('UNLINK', key.job .. id, key.spec .. id, key.outputs .. id, key.history .. id, key.attempts .. id,
-    key.strays .. id, key.waiters .. id, key.revoked .. id)
+    key.strays .. id, key.waiters .. id, key.revoked .. id, key.later_specs .. id)
 end
 
 -- This comes first because a full Redis runs a script only if its first write frees memory.
@@ -27,6 +27,10 @@ local room = CLAIMS
 for _, lease in ipairs(call('ZRANGEBYSCORE', key.leases, '-inf', digits(now), 'LIMIT', 0, 100)) do
   if room > 0 then
     room = room - release(lease, room, 0)
+    local lane, kind = lane_of(lease)
+    if kind == 'deliver' then
+      call('HSET', key.lane .. lane, 'lapsed', 1)
+    end
   end
 end
 
@@ -35,9 +39,11 @@ for _, id in ipairs(timers) do
   local job = load(id)
   if job and job.deadline_at and job.deadline_at <= now then
     request_stop(job, 'deadline')
-  elseif job and HAS_RUN[job.state] then
-    request_stop(job, 'run_timeout')
-    set_timer(job)
+  elseif job and (HAS_RUN[job.state] or job.slice_ends) then
+    request_stop(job, HAS_RUN[job.state] and 'run_timeout' or 'expired')
+    if not ENDED[job.state] then
+      set_timer(job)
+    end
   end
 end
 

@@ -8,11 +8,14 @@ local WORKING_FIELDS = {
 }
 -- Why a job is stopped. A higher rank replaces a lower one.
 local STOPS = {
-  remote = {rank = 1, state = 'failed', retry = true},
-  run_timeout = {rank = 1, state = 'timed_out', error = 'the run took longer than run_timeout', retry = true},
-  refused = {rank = 2, state = 'failed'},
-  deadline = {rank = 2, state = 'timed_out', error = 'the job passed its deadline'},
-  cancel = {rank = 3, state = 'cancelled', error = 'the job was cancelled'},
+  expired = {rank = 1, state = 'timed_out', error = 'no slice could be run within its wait'},
+  preempted = {rank = 1, state = 'cancelled', error = 'the scheduler preempted the run', retry = true},
+  remote = {rank = 2, state = 'failed', retry = true},
+  run_timeout = {rank = 2, state = 'timed_out', error = 'the run took longer than run_timeout', retry = true},
+  refused = {rank = 3, state = 'failed'},
+  scheduler = {rank = 3, state = 'failed'},
+  deadline = {rank = 3, state = 'timed_out', error = 'the job passed its deadline'},
+  cancel = {rank = 4, state = 'cancelled', error = 'the job was cancelled'},
 }
 
 local function clear(job, fields)
@@ -25,7 +28,7 @@ end
 -- It carries what the call needs, since the job may have moved on by then.
 local function chore(kind, id, attempt, run)
   return cjson.encode({
-    kind, id, attempt, run.endpoint, run.remote_id or '', run.handle or '', run.memo or '',
+    kind, id, attempt, run.endpoint, run.remote_id or '', run.handle or '', run.memo or '', run.slice or 0,
   })
 end
 
@@ -62,6 +65,10 @@ local function end_attempt(job, state, error_kind, error, may_retry)
   clear(job, WORKING_FIELDS)
   job.error_kind, job.error = error_kind, error
   stir('submit:' .. job.connection) -- its slot is free
+  if job.slot then
+    call('SREM', key.slots .. job.connection, job.slot)
+    job.slot = nil
+  end
   if job.stop and job.remote_id then
     call('ZREM', key.due .. 'stop:' .. job.connection, chore('stop', job.id, job.attempt, job))
   end
@@ -72,7 +79,12 @@ local function end_attempt(job, state, error_kind, error, may_retry)
 
   local wanted = not job.stop or STOPS[job.stop].retry
   local in_time = not job.deadline_at or now < job.deadline_at
-  if may_retry and wanted and in_time and (job.retried or 0) < (job.retries or 0) then
+  local next_slice = error_kind == 'expired' and job.slices[job.slice + 2] and job.slice + 1
+  if in_time and (next_slice or (error_kind == 'preempted' and not job.attached)) then
+    archive_attempt(job, state)
+    job.error, job.error_kind = nil, nil
+    enqueue(job, 0, next_slice and 'slice ' .. digits(next_slice) or 'preempted', next_slice)
+  elseif may_retry and wanted and in_time and (job.retried or 0) < (job.retries or 0) then
     job.retried = (job.retried or 0) + 1
     archive_attempt(job, state)
     enqueue(job, job.retry_delay, 'retry ' .. digits(job.retried) .. ' of ' .. digits(job.retries))
@@ -99,7 +111,10 @@ end
 
 -- Starts to follow the run that the record names.
 local function follow_run(job, first_poll)
-  job.submitted_at = job.submitted_at or now
+  job.submitted_at, job.slice_ends = job.submitted_at or now, nil
+  if job.stop == 'expired' then
+    job.stop, job.stop_at = nil, nil -- the slice could be run after all
+  end
   change(job, 'starting')
   set_timer(job)
   schedule('poll:' .. job.connection, job.id, now + first_poll)

@@ -2,6 +2,9 @@
 local result = main()
 if #changes > 0 then
   call('RPUSH', key.outbox, unpack(changes))
+  for _, sink in ipairs(call('SMEMBERS', key.at_once)) do
+    stir('deliver:' .. sink)
+  end
 end
 for lane in pairs(stirred) do
   arm(lane, args.patience)

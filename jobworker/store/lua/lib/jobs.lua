@@ -39,10 +39,10 @@ end
 local function set_timer(job)
   local attempt_ends = HAS_RUN[job.state] and not job.stop and job.run_timeout
     and job.submitted_at + job.run_timeout
-  local time = earlier(job.deadline_at, attempt_ends or nil)
+  local time = earlier(job.deadline_at, attempt_ends or (not job.stop and job.slice_ends) or nil)
   if time then
     call('ZADD', key.timers, digits(time), job.id)
-  elseif job.run_timeout then
+  elseif job.run_timeout or job.slices then
     call('ZREM', key.timers, job.id)
   end
 end
@@ -51,22 +51,15 @@ local function make_ready(job)
   call('ZADD', key.queue .. job.connection, 0 - (job.priority or 0), job.order .. job.id)
 end
 
-local function enqueue(job, delay, note)
-  change(job, 'queued', note)
-  if delay and delay > 0 then
-    call('ZADD', key.delayed .. job.connection, digits(now + delay), job.id)
-  else
-    make_ready(job)
-  end
-  set_timer(job)
-  stir('submit:' .. job.connection)
-end
-
 -- Takes the job out of whichever line it waits in.
 local function withdraw(job)
   if job.state == 'queued' then
     call('ZREM', key.queue .. job.connection, job.order .. job.id)
     call('ZREM', key.delayed .. job.connection, job.id)
+    if job.scheduler then
+      call('SREM', key.parked .. job.scheduler, job.id)
+      job.scheduler = nil
+    end
   else
     call('ZREM', key.due .. (HAS_RUN[job.state] and 'poll:' or 'submit:') .. job.connection, job.id)
   end
@@ -80,17 +73,24 @@ local function each_label(job, action)
   end
 end
 
--- Why each connection's lanes are held back, for the jobs that wait on them.
+-- Why the lanes of these connections, and of schedulers, are held back: for the jobs that wait on them.
 local function problems_of(connections)
   local problems = {}
-  for connection in pairs(connections) do
-    for _, kind in ipairs({'submit', 'poll', 'stop'}) do
-      local lane = kind .. ':' .. connection
-      local problem = call('HGET', key.lane .. lane, 'problem')
+  local function note(kinds, name)
+    for _, kind in ipairs(kinds) do
+      local lane = kind .. ':' .. name
+      local state = call('HMGET', key.lane .. lane, 'paused', 'problem')
+      local problem = state[1] and 'the connection is paused' or state[2]
       if problem then
         problems[#problems + 1] = {lane, problem}
       end
     end
+  end
+  for connection in pairs(connections) do
+    note({'submit', 'poll', 'stop'}, connection)
+  end
+  for _, scheduler in ipairs(call('SMEMBERS', key.schedulers)) do
+    note({'steer', 'deliver'}, scheduler)
   end
   return problems
 end

@@ -14,6 +14,7 @@ local key = {
   -- Until `retention` after the job's end.
   job = prefix .. 'job:',                 -- + id; string: the record, as JSON
   spec = prefix .. 'spec:',               -- + id; string, opaque
+  later_specs = prefix .. 'later-specs:', -- + id; hash: number -> the spec of a slice after the first
   outputs = prefix .. 'outputs:',         -- + id; string, opaque
   history = prefix .. 'history:',         -- + id; list: one entry for each change
   attempts = prefix .. 'attempts:',       -- + id; list: the record as each earlier attempt left it
@@ -34,6 +35,10 @@ local key = {
   turns = prefix .. 'turns:',             -- + lane; set: the leases that are good
   leases = prefix .. 'leases',            -- sorted set: lease by its expiry
   claims = prefix .. 'claims:',           -- + lease; set: what it took from `due` or `queue`
+  slots = prefix .. 'slots:',             -- + connection; set: the slots that schedulers have assigned
+  parked = prefix .. 'parked:',           -- + sink; set: the ids that wait for its assignment
+  schedulers = prefix .. 'schedulers',    -- set: the sinks that have parked jobs
+  gates = prefix .. 'gates',              -- string, expiring: the routing rules
   waiter = prefix .. 'waiter:',           -- + task id; hash: its request, progress and job
   pace = prefix .. 'pace:',               -- + connection; string, expiring: the next free call slot
 
@@ -45,8 +50,9 @@ local key = {
   outbox = prefix .. 'outbox',            -- list: records, until every sink has had them
   outbox_head = prefix .. 'outbox-head',  -- string: the number of the outbox's first change
   sinks = prefix .. 'sinks',              -- sorted set: name by when a worker last had it configured
+  at_once = prefix .. 'at-once',          -- set: the sinks that do not wait for a kick
   dead = prefix .. 'dead:',               -- + sink; list: its newest dead letters, while the sink lasts
-  replay = prefix .. 'replay:',           -- + sink; list: dead letters to send again
+  replay = prefix .. 'replay:',           -- + sink; list: records to send again
 
   changed = prefix .. 'changed:',         -- + id; a channel, not a key
 }

@@ -7,6 +7,7 @@ local LANES = {
   poll = {turns = 4, lag = 1000},
   stop = {turns = 1, lag = 0},
   deliver = {turns = 1, lag = 0},
+  steer = {turns = 1, lag = 0},
   resume = {turns = 1, lag = 0},
 }
 -- A worker holds a countdown in memory, so they stay short.
@@ -41,9 +42,13 @@ local function slots_in_use(connection)
     + call('ZCARD', index .. ':running')
 end
 
+local function is_paused(connection)
+  return call('HEXISTS', key.lane .. 'submit:' .. connection, 'paused') == 1
+end
+
 local function next_start(connection)
   local max_active = tonumber(call('HGET', key.lane .. 'submit:' .. connection, 'max_active'))
-  if max_active and slots_in_use(connection) >= max_active then
+  if is_paused(connection) or (max_active and slots_in_use(connection) >= max_active) then
     return nil
   end
   return call('EXISTS', key.queue .. connection) == 1 and now or first_score(key.delayed .. connection)
@@ -122,7 +127,8 @@ local function note_health(lane, health)
     local failures = call('HINCRBY', state_key, 'failures', hold_until > now and 0 or 1)
     local wait = health.wait or math.min(250 * 2 ^ math.min(failures, 20), health.longest) * health.jitter
     call('HSET', state_key, 'problem', health.problem, 'hold_until', digits(math.max(hold_until, now + wait)))
+    call('HSETNX', state_key, 'since', digits(now))
   elseif hold_until > 0 and hold_until <= now then
-    call('HDEL', state_key, 'failures', 'problem', 'hold_until')
+    call('HDEL', state_key, 'failures', 'problem', 'hold_until', 'since')
   end
 end

@@ -5,7 +5,7 @@ local RESUME = 'resume:tasks'
 local function release_waiter(task, job)
   local waiter = key.waiter .. task
   if call('EXISTS', waiter) == 1 and call('HSETNX', waiter, 'record', cjson.encode(job)) == 1 then
-    call('HSET', waiter, 'spec', call('GET', key.spec .. job.id) or '{}',
+    call('HSET', waiter, 'spec', spec_of(job.id, job.slice) or '{}',
       'outputs', call('GET', key.outputs .. job.id) or '{}')
     schedule(RESUME, task, now)
   end

@@ -1,0 +1,33 @@
+"""Delivery to a scheduler: only its own jobs, and never a state that it may already be past."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from jobworker.config import Config
+from jobworker.engine.deliver import Delivery
+from jobworker.engine.turn import Turn
+from jobworker.job import Record
+from jobworker.routing import Router
+from jobworker.sinks.base import Scheduler
+from jobworker.store import Store
+
+
+class SchedulerDelivery(Delivery):
+    def __init__(self, name: str, sink: Scheduler[Any], config: Config, store: Store, router: Router) -> None:
+        super().__init__(name, sink, config, store)
+        self._router = router
+
+    def wants(self, record: Record) -> bool:
+        return super().wants(record) and self._router.scheduler_of(record) == self._name
+
+    def hand_over(self, turn: Turn, records: Sequence[Record], *, in_doubt: bool) -> None:
+        """A scheduler takes each message for the latest, so when in doubt it gets the present state."""
+        if in_doubt:
+            latest = {record.id: record for record in records}
+            present = zip(self._store.jobs.read(list(latest)), latest.values(), strict=True)
+            records = [found.record if found else last for found, last in present]
+        try:
+            super().hand_over(turn, list(map(self._router.in_full, records)), in_doubt=in_doubt)
+        finally:
+            if turn.lapsed:  # this call may have arrived after another worker's newer ones
+                self._store.outbox.repeat(self._name, list({record.id for record in records}))

@@ -1,0 +1,119 @@
+"""Asks an outside scheduler, every tick, what to stop, what to start and what it wants to hear again."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import count, islice
+from typing import Any
+
+from jobworker.config import Config
+from jobworker.engine.health import unhealthy
+from jobworker.engine.lane import INTERRUPTIONS
+from jobworker.engine.turn import Turn
+from jobworker.job import Record
+from jobworker.redaction import excerpt
+from jobworker.routing import Router
+from jobworker.sinks.base import Scheduler, Slot
+from jobworker.store import Store
+from jobworker.store.lanes import Health
+from jobworker.store.rounds import AssignOrder, StopOrder, Vacancy
+
+log = logging.getLogger(__name__)
+
+# A connection without a real limit cannot offer all of its slots.
+_MOST_SLOTS = 10_000
+
+
+class Steering:
+    def __init__(
+        self, name: str, scheduler: Scheduler[Any], config: Config, store: Store, router: Router
+    ) -> None:
+        self._name, self._scheduler, self._config, self._store, self._router = (
+            name,
+            scheduler,
+            config,
+            store,
+            router,
+        )
+        self._limits = {name: settings.max_active for name, settings in config.connections.items()}
+        self._assigns = any(gate.assigns for gate in router.gates if gate.name == name)
+
+    def run(self, turn: Turn) -> None:
+        health = None
+        if (
+            vacancies := self._store.rounds.begin(turn.lease, self._limits if self._assigns else {})
+        ) is not None:
+            health = self._round(turn, vacancies)
+        turn.insist(lambda: self._store.lanes.end_turn(turn.lease, again=False, health=health))
+
+    def close(self) -> None:
+        """Its delivery closes the scheduler."""
+
+    def _round(self, turn: Turn, vacancies: Sequence[Vacancy]) -> Health | None:
+        """One call that fails does not keep the others from being made."""
+        health = Health()
+        for step in (partial(self._assign, turn, vacancies), partial(self._stop, turn), self._call_back):
+            try:
+                turn.wait_to_call(0)
+                step()
+            except INTERRUPTIONS:
+                return None
+            except Exception as error:
+                health = unhealthy(error, self._config)
+                log.warning("scheduler %s did not answer: %s", self._name, health.problem)
+        return health
+
+    def _assign(self, turn: Turn, vacancies: Sequence[Vacancy]) -> None:
+        slots = {slot.name: slot for vacancy in vacancies for slot in self._free_slots(vacancy)}
+        if not slots or not any(vacancy.queued for vacancy in vacancies):
+            return
+        answers = self._scheduler.assign(list(slots.values()))
+        jobs = self._its_jobs([answer.job_id for answer in answers])
+        orders = [
+            AssignOrder(
+                answer.job_id, answer.slice, slot.connection, slot.name, self._limits[slot.connection]
+            )
+            for answer in answers
+            if answer.job_id in jobs and (slot := slots.get(answer.slot))
+        ]
+        self._warn_of(
+            "assignments", self._store.rounds.assign(turn.lease, orders, len(answers) - len(orders))
+        )
+
+    def _free_slots(self, vacancy: Vacancy) -> Iterator[Slot]:
+        """Slots go to the scheduler that their connection's dimensions route to, or that holds its jobs."""
+        dimensions = self._router.dimensions_of(vacancy.connection)
+        if self._router.scheduler_for(dimensions) == self._name or vacancy.awaited:
+            names = (f"{vacancy.connection}#{number}" for number in count(1))
+            free = (name for name in names if name not in vacancy.taken)
+            for name in islice(free, min(vacancy.free, _MOST_SLOTS)):
+                yield Slot(name, vacancy.connection, sorted(dimensions))
+
+    def _stop(self, turn: Turn) -> None:
+        answers = self._scheduler.cancellations()
+        jobs = self._its_jobs([answer.job_id for answer in answers])
+        orders = [
+            StopOrder(job.id, job.attempt, "preempted")
+            if answer.error is None
+            else StopOrder(job.id, job.attempt, "scheduler", excerpt(answer.error, 4000))
+            for answer in answers
+            if (job := jobs.get(answer.job_id)) and answer.slot == job.slot_name
+        ]
+        self._warn_of(
+            "cancellations", self._store.rounds.stop(turn.lease, orders, len(answers) - len(orders))
+        )
+
+    def _call_back(self) -> None:
+        jobs = list(map(self._router.in_full, self._its_jobs(self._scheduler.callbacks()).values()))
+        size = self._scheduler.settings.max_batch
+        for start in range(0, len(jobs), size):
+            self._scheduler.answer_callbacks(jobs[start : start + size])
+
+    def _its_jobs(self, ids: Sequence[str]) -> dict[str, Record]:
+        """A scheduler has no say over another's jobs, and is not told of them."""
+        records = (found.record for found in self._store.jobs.read(ids) if found)
+        return {job.id: job for job in records if self._router.scheduler_of(job) == self._name}
+
+    def _warn_of(self, what: str, skipped: int) -> None:
+        if skipped:
+            log.warning("skipped %d wrong or stale %s from scheduler %s", skipped, what, self._name)

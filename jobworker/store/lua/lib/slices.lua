@@ -1,0 +1,46 @@
+-- A slice is one way to run a job: a connection, a spec, dimensions, and how long to wait for it.
+-- A record without `slices` has one. `slice` is the present one's number, from 0.
+local function slices_of(job)
+  return job.slices or {{connection = job.connection}}
+end
+
+local function spec_of(id, slice)
+  if (slice or 0) > 0 then
+    return call('HGET', key.later_specs .. id, digits(slice))
+  end
+  return call('GET', key.spec .. id)
+end
+
+local function set_spec(id, slice, text)
+  if (slice or 0) > 0 then
+    call('HSET', key.later_specs .. id, digits(slice), text)
+  else
+    call('SET', key.spec .. id, text)
+  end
+end
+
+-- The caller has withdrawn the job, and changes its state next.
+local function move_to_slice(job, number)
+  if job.slices then
+    if job.state then
+      call('ZREM', index_of(job), job.id)
+    end
+    job.slice, job.connection = number, job.slices[number + 1].connection
+  end
+end
+
+-- Queues the job for a slice, whose wait begins when the delay ends.
+local function enqueue(job, delay, note, slice)
+  move_to_slice(job, slice or 0)
+  local wait = job.slices and job.slices[job.slice + 1].wait
+  job.ready_at = delay and delay > 0 and now + delay or nil
+  job.slice_ends = wait and (job.ready_at or now) + wait or nil
+  change(job, 'queued', note)
+  if job.ready_at then
+    call('ZADD', key.delayed .. job.connection, digits(job.ready_at), job.id)
+  else
+    make_ready(job)
+  end
+  set_timer(job)
+  stir('submit:' .. job.connection)
+end
