@@ -10,6 +10,7 @@ demo: .venv/.product
 
 test: .venv/.dev
 	scripts/fetch-redis
+	scripts/fetch-chromium
 	$(BIN)/pytest -n 4 $(ARGS)
 
 lint: .venv/.dev

@@ -13,7 +13,7 @@ from jobworker.client.waiting import watch
 from jobworker.config import ConfigSource, load_config
 from jobworker.engine.connections import Connections
 from jobworker.engine.intake import Intake
-from jobworker.engine.schedules import Scheduler, ScheduleReport
+from jobworker.engine.schedules import ScheduleReport, Timetable
 from jobworker.errors import InvalidOption, JobNotFound, suggest
 from jobworker.job import Json, State
 from jobworker.options import DurationLike, OptionValues, read_options
@@ -114,7 +114,7 @@ class Client:
 
     def schedules(self) -> builtins.list[ScheduleReport]:
         """Each schedule of the config, with its next and last times and its last job."""
-        return Scheduler(self.config, self.store, self._intake).report()
+        return Timetable(self.config, self.store, self._intake).report()
 
     def stats(self) -> Stats:
         """The whole fleet in one reading, whose cost does not grow with the number of jobs."""

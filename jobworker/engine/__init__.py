@@ -15,15 +15,14 @@ from jobworker.engine.intake import Intake
 from jobworker.engine.lane import CALLS_AT_ONCE
 from jobworker.engine.notify import SchedulerDelivery
 from jobworker.engine.poll import PollLane
-from jobworker.engine.schedules import Scheduler
+from jobworker.engine.schedules import Timetable
 from jobworker.engine.steer import Steering
 from jobworker.engine.stop import StopLane
 from jobworker.engine.submit import SubmitLane
 from jobworker.engine.turn import Turn
 from jobworker.routing import Router
 from jobworker.settings import SchedulerSettings, SinkSettings
-from jobworker.sinks.base import Scheduler as OutsideScheduler
-from jobworker.sinks.base import Sink
+from jobworker.sinks.base import Scheduler, Sink
 from jobworker.store import Store, Wake
 from jobworker.store.scripts import LaneKind
 
@@ -46,7 +45,7 @@ class Engine:
     def __init__(self, config: Config, store: Store) -> None:
         self.config, self.store = config, store
         self.connections = Connections(config, store)
-        self.scheduler = Scheduler(config, store, Intake(self.connections, store))
+        self.timetable = Timetable(config, store, Intake(self.connections, store))
         self._stopping = threading.Event()
         self._lanes: dict[tuple[str, str], Runner] = {}
         for name in config.connections:
@@ -64,7 +63,7 @@ class Engine:
         self._lanes[kind, name] = runner
 
     def add_sink(self, name: str, sink: Sink[Any]) -> None:
-        if isinstance(sink, OutsideScheduler):
+        if isinstance(sink, Scheduler):
             self.add_lane(
                 "deliver", name, SchedulerDelivery(name, sink, self.config, self.store, self._router)
             )
@@ -85,7 +84,7 @@ class Engine:
 
     def sweep(self) -> None:
         """Fire schedules and timeouts, free expired leases, drop old jobs and re-arm dead lanes."""
-        self.scheduler.fire()  # first, so that a job made just before a crash is found before it is dropped
+        self.timetable.fire()  # first, so that a job made just before a crash is found before it is dropped
         limits = {name: settings.max_active for name, settings in self.config.connections.items()}
         self._in_steps(
             lambda: self.store.lanes.sweep(

@@ -39,7 +39,7 @@ class ScheduleReport(NamedTuple):
     note: str | None
 
 
-class Scheduler:
+class Timetable:
     def __init__(self, config: Config, store: Store, intake: Intake) -> None:
         self._config, self._store, self._intake = config, store, intake
 

@@ -23,7 +23,7 @@ class Clockwork:
 
     def fire(self, *times):
         for time in times:
-            self.rig.engine().scheduler.fire(at(f"2127-01-01T{time}Z"))
+            self.rig.engine().timetable.fire(at(f"2127-01-01T{time}Z"))
 
     def jobs(self, title="hourly"):
         return self.rig.client.list(labels={"schedule": title})[::-1]
