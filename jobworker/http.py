@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
 import backoff
@@ -36,6 +36,10 @@ _LONGEST_RETRY_AFTER = 3600.0
 _POOLED_CONNECTIONS = 256
 
 T = TypeVar("T")
+
+CallOutcome = Literal["ok", "throttled", "client_error", "server_error", "unreachable", "no_answer"]
+call_observer: ContextVar[Callable[[CallOutcome], None]] = ContextVar("observer", default=lambda _: None)
+"""Hears how each call went."""
 
 retried = backoff.on_exception(
     backoff.expo,
@@ -150,7 +154,14 @@ class Http:
         prepared.headers = requests.structures.CaseInsensitiveDict(all_headers)
         prepared.prepare_content_length(body)
         self.gate()
-        return self._send(prepared)
+        observe = call_observer.get()
+        try:
+            reply = self._send(prepared)
+        except Unavailable as error:
+            observe("unreachable" if isinstance(error, Unreachable) else "no_answer")
+            raise
+        observe(_outcome(reply))
+        return reply
 
     def close(self) -> None:
         self._adapter.close()
@@ -175,6 +186,14 @@ class Http:
             if isinstance(cause, TimeoutError):
                 raise NoAnswer(f"{self.host} gave no whole answer within {self.timeout:g} s") from None
             raise Unavailable(f"the call to {self.host} broke off: {cause!r}") from None
+
+
+def _outcome(reply: Reply) -> CallOutcome:
+    if reply.ok:
+        return "ok"
+    if reply.status == 429:
+        return "throttled"
+    return "client_error" if 400 <= reply.status < 500 else "server_error"
 
 
 def _root_cause(error: BaseException) -> BaseException:

@@ -16,7 +16,7 @@ from jobworker.logs import guard_records
 def add_worker_steps(runtime: Runtime, routine_tasks: Collection[str]) -> None:
     own_app = runtime.app.main == "jobworker"
     if own_app:
-        runtime.app.log_cls = OwnLogging
+        runtime.app.log_cls = f"{OwnLogging.__module__}:{OwnLogging.__name__}"
 
     def serve_our_queue(instance: Any, options: dict[str, Any], **_: Any) -> None:
         if instance.app is runtime.app and not options.get("queues"):

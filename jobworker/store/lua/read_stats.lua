@@ -39,7 +39,7 @@ end
 
 -- A delay that was asked for is not waiting.
 local function ready_since(job)
-  return job.changed_at + (job.retried and job.retry_delay or job.attempt == 0 and job.delay or 0)
+  return job.ready_at or job.changed_at
 end
 
 -- Looks at the first job of each priority, from the lowest, since that is where jobs starve.
