@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Annotated, Any
 from urllib.parse import SplitResult, parse_qsl, unquote, urlsplit
 
-from pydantic import AfterValidator
+from pydantic import AfterValidator, ValidationInfo
 
 from jobworker.errors import suggest
 from jobworker.redaction import conceal
@@ -67,7 +67,7 @@ def parse_redis_url(url: str) -> RedisAddress:
     options |= {name: unquote(value) for name, value in before_host.items() if value}
     for name, value in options.items():
         if name.endswith("password"):
-            conceal(value)
+            conceal(value, lasting=True)
     return RedisAddress(
         hosts=hosts,
         socket_path=None if hosts else path,
@@ -171,15 +171,16 @@ def _redis_url(url: str) -> str:
     return url
 
 
-def _celery_url(url: str, load: Callable[[str], object], kind: str) -> str:
+def _server_url(url: str, info: ValidationInfo) -> str:
     url = url.strip()
     if is_redis(url) or url.startswith("sentinel://"):  # Celery's own form has no place for the master's name
         return _redis_url(url)
     if not (scheme := re.match(r"([a-z][\w+]*)://", url)):
         raise ValueError(_EXAMPLE)
     for password in re.findall(r"://[^:/@]*:([^@]+)@", url):
-        conceal(password)
-        conceal(unquote(password))
+        conceal(password, lasting=True)
+        conceal(unquote(password), lasting=True)
+    kind, load = _CELERY_SERVERS[str(info.field_name)]
     try:
         load(url)
     except ValueError:  # its message may quote a part of the password
@@ -204,15 +205,16 @@ def _load_result_backend(url: str) -> object:
     return by_url(url)
 
 
+_CELERY_SERVERS = {
+    "broker_url": ("broker", _load_broker),
+    "result_backend": ("result backend", _load_result_backend),
+}
+
 RedisUrl = Annotated[str, AfterValidator(_redis_url)]
-BrokerUrl = Annotated[str, AfterValidator(lambda url: _celery_url(url, _load_broker, "broker"))]
-ResultUrl = Annotated[
-    str, AfterValidator(lambda url: _celery_url(url, _load_result_backend, "result backend"))
-]
-ServerUrl = BrokerUrl
+ServerUrl = Annotated[str, AfterValidator(_server_url)]
 
 
 def redis_url_override(config: Mapping[str, object]) -> str | None:
-    """`REDIS_URL` yields to the file, since a platform may have set it for another part of the application."""
+    """`REDIS_URL` yields to the file, since a platform may have set it for something else."""
     platform = None if "redis_url" in config else os.environ.get("REDIS_URL")
     return os.environ.get("JOBWORKER_REDIS_URL") or platform or None

@@ -4,20 +4,24 @@ from typing import Any
 from urllib.parse import quote
 
 from jobworker.config import Config
+from jobworker.settings import SchedulerSettings
 from jobworker.urls import RedisAddress, is_redis, parse_redis_url
 
 # A thread for every turn that can run at once, so that no lane ever waits for another.
+# The spare ones serve the resume lane, Flower's sink, the two ticks and `jobworker.run`.
 _THREADS_A_CONNECTION, _SPARE_THREADS = 7, 8
 
 
 def celery_settings(config: Config) -> dict[str, Any]:
-    lanes = _THREADS_A_CONNECTION * len(config.connections) + len(config.sinks)
+    schedulers = sum(isinstance(sink, SchedulerSettings) for sink in config.sinks.values())
+    lanes = _THREADS_A_CONNECTION * len(config.connections) + len(config.sinks) + schedulers
     return {
         **_broker(config.broker_url or config.redis_url),
         **_result_backend(config.result_backend or config.redis_url),
         "broker_connection_retry_on_startup": True,
         "broker_connection_max_retries": None,
         "broker_channel_error_retry": True,
+        "worker_consumer": "jobworker.celery.stats:DiscreetConsumer",
         "accept_content": ["json"],
         "task_default_queue": config.queue,
         # The work is waiting on HTTP, and threads share their connections and their memory.
@@ -37,7 +41,13 @@ def _broker(url: str) -> dict[str, Any]:
     return {
         "broker_url": _celery_url(address, address.login),
         "broker_use_ssl": address.tls,
-        "broker_transport_options": {"socket_keepalive": True, **address.timeouts, **_sentinels(address)},
+        "broker_transport_options": {
+            "socket_keepalive": True,
+            # By Celery's default, a worker whose connection goes silent takes no message for up to 51 s.
+            "health_check_interval": address.timeouts["socket_timeout"],
+            **address.timeouts,
+            **_sentinels(address),
+        },
     }
 
 
@@ -65,4 +75,6 @@ def _celery_url(address: RedisAddress, login: dict[str, str]) -> str:
 
 
 def _sentinels(address: RedisAddress) -> dict[str, Any]:
-    return {"master_name": address.master, "sentinel_kwargs": address.sentinel_options} if address.master else {}
+    return (
+        {"master_name": address.master, "sentinel_kwargs": address.sentinel_options} if address.master else {}
+    )

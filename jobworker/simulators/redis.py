@@ -1,5 +1,6 @@
-"""A private Redis on loopback: the real server, or fakeredis where there is none."""
+"""A private Redis on loopback: the real server, alone or behind Sentinels, or else fakeredis."""
 
+import json
 import select
 import shutil
 import socket
@@ -7,13 +8,15 @@ import tempfile
 import threading
 import time
 from abc import ABC, abstractmethod
-from contextlib import suppress
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
+from urllib.parse import quote
 
 from fakeredis import FakeServer, TcpFakeServer
 from fakeredis._clients._tcp_server import TCPFakeRequestHandler
-from redis import RedisError
+from redis import Redis, RedisError
 
 from jobworker.errors import StoreUnavailable
 from jobworker.processes import Children
@@ -52,9 +55,13 @@ class PrivateRedis(ABC):
 
 
 class RedisServer(PrivateRedis):
-    """The `redis-server` on PATH, with AOF and `noeviction`. `arguments` are added to its command line."""
+    """The `redis-server` on PATH, with AOF and `noeviction`.
+
+    `arguments` are added to its command line, with its port for `{port}`.
+    """
 
     description = "a private redis-server"
+    _READY = b"ready to accept connections"
 
     def __init__(self, *arguments: str) -> None:
         super().__init__()
@@ -62,15 +69,16 @@ class RedisServer(PrivateRedis):
         self._folder = Path(tempfile.mkdtemp(prefix="jobworker-redis-"))
         self._children = Children(grace=0)
 
-    def start(self) -> Self:
+    def start(self, *this_time: str) -> Self:
         self._folder.mkdir(mode=0o700, exist_ok=True)
         log = self._folder / "redis.log"
         log.write_bytes(b"")
         command = [
             "redis-server",
+            *self._role(),
             *("--bind", _HOST, "--port", str(self.port), "--dir", str(self._folder)),
-            *("--appendonly", "yes", "--save", "", "--maxmemory-policy", "noeviction"),
-            *self._arguments,
+            *(argument.replace("{port}", str(self.port)) for argument in self._arguments),
+            *this_time,
         ]
         try:
             self._children.start("redis", command, log=log)
@@ -87,13 +95,139 @@ class RedisServer(PrivateRedis):
         self._children.stop()
         shutil.rmtree(self._folder, ignore_errors=True)
 
+    def _role(self) -> list[str]:
+        return ["--appendonly", "yes", "--save", "", "--maxmemory-policy", "noeviction"]
+
     def _await_ready(self, log: Path) -> None:
         # Its own log, not a PING: another server that took the port would answer that too.
         deadline = time.monotonic() + _START_TIMEOUT
-        while b"Ready to accept connections" not in log.read_bytes():
+        while self._READY not in log.read_bytes().lower():
             if self._children.exited() or time.monotonic() > deadline:
                 raise StoreUnavailable(f"redis-server did not start:\n{log.read_text(errors='replace')}")
             time.sleep(0.01)
+
+
+class _Sentinel(RedisServer):
+    _READY = b"+monitor master"
+
+    def __init__(self, settings: str, *arguments: str) -> None:
+        super().__init__(*arguments)
+        (self._folder / "sentinel.conf").write_text(settings)
+
+    def _role(self) -> list[str]:
+        return [str(self._folder / "sentinel.conf"), "--sentinel"]
+
+
+class SentinelCluster:
+    """A master, a replica and three Sentinels. Use as a context manager, or `start` and `stop` it.
+
+    All five ask for `password`, if any. `tls` is a CA's file, a certificate for 127.0.0.1 and its key.
+    """
+
+    description = "a private redis-server with a replica and three Sentinels"
+    _NAME = "jobs"
+
+    def __init__(self, password: str = "", tls: tuple[Path, Path, Path] | None = None) -> None:
+        self._password, self._tls = password, tls
+        self._running = ExitStack()
+        arguments = ["--requirepass", password] if password else []
+        if tls:
+            arguments += [*tls_arguments(*tls), "--tls-replication", "yes"]
+        data = [*arguments, "--masterauth", password, "--repl-diskless-sync-delay", "0"]
+        self.master, self.replica = RedisServer(*data), RedisServer(*data)
+        settings = (
+            f"sentinel monitor {self._NAME} {_HOST} {self.master.port} 2\n"
+            f"sentinel down-after-milliseconds {self._NAME} 1500\n"
+            f"sentinel failover-timeout {self._NAME} 3000\n"
+        ) + (f"sentinel auth-pass {self._NAME} {json.dumps(password)}\n" if password else "")
+        self._sentinels = [_Sentinel(settings, *arguments) for _ in range(3)]
+
+    @property
+    def url(self) -> str:
+        password = quote(self._password, safe="")
+        options = [f"sentinel_password={password}"] if password else []
+        options += [f"ssl_ca_certs={quote(str(self._tls[0]))}"] if self._tls else []
+        scheme, login = "rediss" if self._tls else "redis", f":{password}@" if password else ""
+        hosts = ",".join(f"{_HOST}:{sentinel.port}" for sentinel in self._sentinels)
+        return f"{scheme}+sentinel://{login}{hosts}/{self._NAME}/0?{'&'.join(options)}".rstrip("?")
+
+    def start(self) -> Self:
+        for server in (self.master, self.replica, *self._sentinels):
+            self._running.callback(server.stop)
+        try:
+            self.master.start()
+            self._start_replica()
+            for sentinel in self._sentinels:
+                sentinel.start()
+        except BaseException:
+            self.stop()
+            raise
+        return self
+
+    def fail_over(self) -> None:
+        """Kill the master, wait until the Sentinels have promoted the replica, and restart it as a replica.
+
+        As in life, a write that had not reached the replica is lost.
+        """
+        _await("the Sentinels to be ready", lambda: all(map(self._could_promote, self._sentinels)))
+        self.master.kill()
+        self.master, self.replica = self.replica, self.master
+        _await("a new master", lambda: all(map(self._names_the_master, self._sentinels)))
+        self._start_replica()
+
+    def stop(self) -> None:
+        self._running.close()
+
+    def __enter__(self) -> Self:
+        return self.start()
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def _start_replica(self) -> None:
+        # From its first moment, or a client could write to it as to a master.
+        self.replica.start("--replicaof", _HOST, str(self.master.port))
+        with self._client(self.replica) as replica:
+            _await("the replica", lambda: replica.info("replication").get("master_link_status") == "up")
+
+    def _could_promote(self, sentinel: RedisServer) -> bool:
+        with self._client(sentinel) as client:
+            peers = client.sentinel_master(self._NAME)["num-other-sentinels"]
+            return peers == len(self._sentinels) - 1 and any(
+                replica["flags"] == "slave" and replica["master-link-status"] == "ok"
+                for replica in client.sentinel_slaves(self._NAME)
+            )
+
+    def _names_the_master(self, sentinel: RedisServer) -> bool:
+        with self._client(sentinel) as client:
+            return bool(client.sentinel_master(self._NAME)["port"] == self.master.port)
+
+    def _client(self, server: RedisServer) -> Any:
+        tls: dict[str, Any] = {"ssl": True, "ssl_ca_certs": str(self._tls[0])} if self._tls else {}
+        return Redis(_HOST, server.port, password=self._password or None, protocol=2, **tls)
+
+
+def tls_arguments(authority: Path, certificate: Path, key: Path) -> list[str]:
+    """Have a `RedisServer` speak only TLS. A client needs no certificate."""
+    return [
+        *("--port", "0", "--tls-port", "{port}", "--tls-auth-clients", "no"),
+        *(
+            "--tls-ca-cert-file",
+            str(authority),
+            "--tls-cert-file",
+            str(certificate),
+            "--tls-key-file",
+            str(key),
+        ),
+    ]
+
+
+def _await(what: str, condition: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + 2 * _START_TIMEOUT
+    while not condition():
+        if time.monotonic() > deadline:
+            raise StoreUnavailable(f"gave up waiting for {what}")
+        time.sleep(0.05)
 
 
 class FakeRedisServer(PrivateRedis):

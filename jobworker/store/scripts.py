@@ -1,5 +1,6 @@
 """Runs the Lua scripts, through which every read and every change goes."""
 
+import re
 from collections.abc import Callable
 from functools import cache
 from importlib.resources import files
@@ -9,6 +10,7 @@ import msgspec
 from redis import Redis, RedisError
 from redis.commands.core import Script
 from redis.exceptions import AuthenticationError, OutOfMemoryError
+from redis.sentinel import MasterNotFoundError
 
 from jobworker.errors import InvalidOption, JobworkerError, NewerFormat, StoreUnavailable
 from jobworker.redaction import redact
@@ -87,6 +89,13 @@ class Scripts:
         if isinstance(error, AuthenticationError):
             return StoreUnavailable(f"{redis} refused the password. Check redis_url.")
         cause = redact(str(error)).rstrip(".")
+        if isinstance(error, MasterNotFoundError):
+            if "AuthenticationError" in cause:
+                return StoreUnavailable(
+                    "Sentinel refused the password. Check sentinel_password in redis_url."
+                )
+            # Between the name and the last Sentinel's answer stand pages of connection settings.
+            cause = re.sub(r" : <.*> - ", ": ", cause)
         if "CERTIFICATE_VERIFY_FAILED" in cause:
             return StoreUnavailable(
                 f"{redis} is not trusted: {cause}. Check the host and ssl_ca_certs in redis_url."
