@@ -1,3 +1,3 @@
+web: jobworker flower
 worker: jobworker worker
 beat: jobworker beat
-flower: jobworker flower

@@ -1,6 +1,7 @@
 """Commands for trying jobworker without an account on any service."""
 
 import json
+import re
 import sys
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -39,6 +40,7 @@ def demo() -> None:
 @commands.command(rich_help_panel=PANEL)
 def simulate(
     service: Annotated[str, Argument(help="Such as databricks, beast or webhook.")],
+    address: Annotated[str, Option(help="Where to listen.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="0 takes a free one.")] = 0,
     duration: Annotated[
         str, Option("--duration", metavar="DURATION", help="How long each run takes.")
@@ -49,19 +51,28 @@ def simulate(
     fault: Annotated[
         list[str] | None, Option(metavar="ORDER", help="Such as lost_reply,on=create,times=2. Repeatable.")
     ] = None,
+    credential: Annotated[
+        list[str] | None, Option(metavar="KEY=VALUE", help="Expect this, not a random one. Repeatable.")
+    ] = None,
 ) -> None:
-    """Serve one simulator on loopback, and print the config table that points to it."""
+    """Serve one simulator, and print the config table that points to it."""
     from jobworker import plugins
     from jobworker.demo.tables import toml_table
     from jobworker.processes import StopSignal
     from jobworker.simulators.service import Plan, ServiceSimulator
 
     plan = Plan(outcome, duration=parse_duration("--duration", duration) or 0)
-    simulator_class = plugins.load("simulators", service)
+    if not re.fullmatch(r"[\w.-]+", address, re.ASCII):
+        raise InvalidOption("--address must be an IPv4 address or a host name")
+    simulator = plugins.load("simulators", service)(0)
     try:
-        simulator = simulator_class(port)
+        simulator.move(address, port)
     except OSError as error:
-        raise InvalidOption(f"cannot listen on port {port}: {error.strerror}. Pass another --port") from None
+        raise InvalidOption(
+            f"cannot listen on port {port} of {address}: {error.strerror}. Pass another --port or --address"
+        ) from None
+    for assignment in credential or ():
+        _fix_credential(simulator, assignment)
     for order in fault or ():
         _inject(simulator, order)
     if isinstance(simulator, ServiceSimulator):
@@ -74,6 +85,16 @@ def simulate(
         print(table)
         tell(f"Simulating {service} at {simulator.url}. Ctrl-C ends it.")
         stop.wait()
+
+
+def _fix_credential(simulator: "Simulator", assignment: str) -> None:
+    key, _, value = assignment.partition("=")
+    known = [name for name in simulator.settings() if name != "url" and name in vars(simulator)]
+    if key not in known or not value:
+        raise InvalidOption(
+            f"--credential takes KEY=VALUE. This simulator's keys: {', '.join(known) or 'none'}"
+        )
+    setattr(simulator, key, value)
 
 
 def _inject(simulator: "Simulator", order: str) -> None:

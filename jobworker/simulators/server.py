@@ -81,8 +81,17 @@ class Simulator:
         self.lock = threading.RLock()
         self._faults: list[Fault] = []
         self._routes: list[tuple[str, re.Pattern[str], str, Handler]] = []
-        self._server = _Server(self, port)
-        self.url = f"http://127.0.0.1:{self._server.server_port}"
+        self._bind("127.0.0.1", port)
+
+    def move(self, address: str, port: int) -> None:
+        """Before `start`, listen elsewhere: on 0.0.0.0, say, for other containers."""
+        self._server.server_close()
+        self._bind(address, port)
+
+    def _bind(self, address: str, port: int) -> None:
+        self._server = _Server(self, address, port)
+        host = "127.0.0.1" if address == "0.0.0.0" else address
+        self.url = f"http://{host}:{self._server.server_port}"
 
     def start(self) -> Self:
         threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
@@ -197,10 +206,10 @@ class Simulator:
 class _Server(ThreadingHTTPServer):
     request_queue_size = 1024
 
-    def __init__(self, simulator: Simulator, port: int) -> None:
+    def __init__(self, simulator: Simulator, address: str, port: int) -> None:
         self.simulator = simulator
         self.clients: set[socket.socket] = set()
-        super().__init__(("127.0.0.1", port), _Connection)
+        super().__init__((address, port), _Connection)
 
     def server_close(self) -> None:
         super().server_close()
