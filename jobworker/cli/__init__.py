@@ -5,10 +5,10 @@ import sys
 
 import typer
 
-from jobworker.cli import fleet, flower, jobs, service, trials
+from jobworker.cli import controls, fleet, flower, incidents, jobs, monitoring, schedules, service, trials
 from jobworker.cli.options import ConfigOption
 from jobworker.cli.text import tell
-from jobworker.errors import JobworkerError, NewerFormat, ServiceError, StoreUnavailable, UsageError
+from jobworker.errors import JobworkerError, NewerFormat, Refused, ServiceError, StoreUnavailable, UsageError
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -20,7 +20,11 @@ app.add_typer(trials.commands)
 app.add_typer(fleet.commands)
 app.add_typer(flower.commands)
 app.add_typer(jobs.commands)
+app.add_typer(controls.commands)
+app.add_typer(incidents.commands)
+app.add_typer(schedules.commands)
 app.add_typer(service.commands)
+app.add_typer(monitoring.commands)
 
 
 @app.callback()
@@ -31,7 +35,7 @@ def _before_any_command(context: typer.Context, config: ConfigOption = None) -> 
 
 
 def exit_status(error: JobworkerError) -> int:
-    if isinstance(error, UsageError | NewerFormat):
+    if isinstance(error, UsageError | NewerFormat | Refused):
         return 2
     return 3 if isinstance(error, StoreUnavailable | ServiceError) else 1
 

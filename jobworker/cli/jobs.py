@@ -1,24 +1,32 @@
-"""Commands that submit jobs, look at them and act on them."""
+"""Commands that submit jobs and look at them."""
 
 import json
 import sys
-from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
+from jobworker.cli.filters import (
+    ConnectionFilter,
+    LabelFilter,
+    SinceFilter,
+    StateFilter,
+    get_all,
+    read_filters,
+)
 from jobworker.cli.options import (
     ConfigOption,
     JobId,
     JobIds,
     JsonOption,
     connect,
+    parse_dimensions,
     parse_duration,
     parse_labels,
 )
 from jobworker.cli.text import printable, tell
-from jobworker.errors import InvalidOption, JobworkerError, WrongState
+from jobworker.errors import JobworkerError
 
 if TYPE_CHECKING:
     from jobworker.client import Client, Job
@@ -47,13 +55,15 @@ def submit(
     deadline: Annotated[str | None, _duration("Give up on the job, queueing and retries included.")] = None,
     retries: Annotated[int | None, Option(help="Repeat an attempt that failed or timed out.")] = None,
     retry_delay: Annotated[str | None, _duration("Wait this long before a retry.")] = None,
+    dimension: Annotated[list[str] | None, Option(metavar="K=V", help="What it needs. Repeatable.")] = None,
+    slices: Annotated[str | None, Option(metavar="FILE", help="A list of ways to run it, in order.")] = None,
     wait: Annotated[bool, Option("--wait", help="Wait for the end. Exit 1 unless it succeeded.")] = False,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
     """Store a job and print its id."""
     from jobworker.cli import views
-    from jobworker.files import read_spec
+    from jobworker.files import read_slices, read_spec
 
     options: dict[str, Any] = {
         "key": key,
@@ -66,6 +76,8 @@ def submit(
         "deadline": deadline,
         "retries": retries,
         "retry_delay": retry_delay,
+        "dimensions": parse_dimensions(dimension),
+        "slices": None if slices is None else read_slices(slices),
     }
     with connect(config) as client:
         jobs = [client.submit(connection, read_spec(file), **options)]
@@ -98,14 +110,10 @@ def status(job_id: JobId, as_json: JsonOption = False, config: ConfigOption = No
 
 @commands.command("list", rich_help_panel=PANEL)
 def list_jobs(
-    state: Annotated[list[str] | None, Option(help="Only jobs in this state. Repeatable.")] = None,
-    connection: Annotated[str | None, Option(help="Only jobs of this connection.")] = None,
-    label: Annotated[
-        list[str] | None, Option(metavar="K=V", help="Only with this label. Repeatable.")
-    ] = None,
-    since: Annotated[
-        str | None, Option(metavar="WHEN", help="Only jobs created since: 2h, or 2026-01-31T09:00.")
-    ] = None,
+    state: StateFilter = None,
+    connection: ConnectionFilter = None,
+    label: LabelFilter = None,
+    since: SinceFilter = None,
     limit: Annotated[int, Option(min=0, help="The most jobs to show, or 0 for all.")] = 100,
     as_json: JsonOption = False,
     config: ConfigOption = None,
@@ -115,11 +123,7 @@ def list_jobs(
 
     with connect(config) as client:
         jobs = client.list(
-            state=state or None,
-            connection=connection,
-            labels=parse_labels(label),
-            since=_parse_since(since),
-            limit=limit + 1 if limit else None,
+            **read_filters(state, connection, label, since), limit=limit + 1 if limit else None
         )
         shown = jobs[: limit or None]
         (views.show_json if as_json else views.show_list)(shown)
@@ -139,7 +143,7 @@ def wait(
 
     seconds = parse_duration("--timeout", timeout)
     with connect(config) as client:
-        jobs = _follow(client, _get_all(client, job_ids), seconds)
+        jobs = _follow(client, get_all(client, job_ids), seconds)
         views.show_states(jobs, as_json=as_json)
     _exit_by_outcome(jobs)
 
@@ -170,38 +174,6 @@ def outputs(
         tell(f"The job's state is {job.state}.")
 
 
-@commands.command(rich_help_panel=PANEL)
-def cancel(job_ids: JobIds, as_json: JsonOption = False, config: ConfigOption = None) -> None:
-    """Ask for jobs to stop. Each ends when its service says so."""
-    from jobworker.cli import views
-
-    with connect(config) as client:
-        for job in _get_all(client, job_ids):
-            job.cancel()
-            views.show_states([job], as_json=as_json)
-
-
-@commands.command(rich_help_panel=PANEL)
-def retry(job_ids: JobIds, as_json: JsonOption = False, config: ConfigOption = None) -> None:
-    """Queue ended jobs for another attempt."""
-    from jobworker.cli import views
-
-    with connect(config) as client:
-        jobs = _get_all(client, job_ids)
-        if active := [f"{job.id} is {job.state}" for job in jobs if not job.state.ended]:
-            raise WrongState(
-                f"only an ended job can be retried, and {', '.join(active)}. Nothing was changed"
-            )
-        for job in jobs:
-            job.retry()
-            views.show_states([job], as_json=as_json)
-
-
-def _get_all(client: "Client", job_ids: list[str]) -> list["Job"]:
-    """Every job first, so that a mistyped id stops the command before it has changed anything."""
-    return [client.get(job_id) for job_id in dict.fromkeys(job_ids)]
-
-
 def _follow(client: "Client", jobs: list["Job"], timeout: float | None) -> list["Job"]:
     from jobworker.cli.views import Board
 
@@ -220,15 +192,3 @@ def _follow(client: "Client", jobs: list["Job"], timeout: float | None) -> list[
 def _exit_by_outcome(jobs: list["Job"]) -> None:
     if any(job.state != "succeeded" for job in jobs):
         raise typer.Exit(1)
-
-
-def _parse_since(text: str | None) -> datetime | float | None:
-    try:
-        return parse_duration("--since", text)
-    except InvalidOption:
-        try:
-            return datetime.fromisoformat(text or "").astimezone()
-        except (ValueError, OverflowError):
-            raise InvalidOption(
-                f"--since {text!r}: write a duration such as 2h, or a time such as 2026-01-31T09:00"
-            ) from None

@@ -2,12 +2,14 @@
 
 import builtins
 import threading
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from jobworker.client.bulk import BulkResult, CancelMany, RetryMany
+from jobworker.client.diagnosis import Diagnosis, diagnose
+from jobworker.client.filters import Filters, matching
 from jobworker.client.job import Job
 from jobworker.client.waiting import watch
 from jobworker.config import ConfigSource, load_config
@@ -15,9 +17,8 @@ from jobworker.engine.connections import Connections
 from jobworker.engine.intake import Intake
 from jobworker.engine.schedules import ScheduleReport, Timetable
 from jobworker.errors import InvalidOption, JobNotFound, suggest
-from jobworker.job import Json, State
-from jobworker.options import DurationLike, OptionValues, read_options
-from jobworker.settings import seconds
+from jobworker.job import Json, Stray
+from jobworker.options import DurationLike, OptionValues
 from jobworker.store import Store, Wake
 from jobworker.store.connect import connect
 from jobworker.store.jobs import Snapshot
@@ -82,13 +83,7 @@ class Client:
         """Jobs, newest first. `since` is a time, or a duration back from now."""
         if limit is not None and limit < 1:
             raise InvalidOption(f"limit must be at least 1, not {limit}")
-        found = self.store.jobs.newest_first(
-            states=_states(state),
-            connection=connection,
-            labels=read_options({"labels": labels}).labels or {},
-            since=None if since is None else _since(since),
-            page_size=max(limit or 250, 50 if labels else 1),
-        )
+        found = matching(self.store, limit, state=state, connection=connection, labels=labels, since=since)
         return [Job(self, snapshot) for snapshot in islice(found, limit)]
 
     def watch(self, jobs: Iterable[Job], timeout: DurationLike | None = None) -> Iterator[Job]:
@@ -98,6 +93,28 @@ class Client:
     def as_completed(self, jobs: Iterable[Job], timeout: DurationLike | None = None) -> Iterator[Job]:
         """Each job once, as it ends. `WaitTimeout` if some have not within `timeout`."""
         return (job for job in self.watch(jobs, timeout) if job.state.ended)
+
+    def cancel_many(
+        self,
+        jobs: Iterable[Job] | None = None,
+        *,
+        all: bool = False,
+        dry_run: bool = False,
+        **filters: Unpack[Filters],
+    ) -> BulkResult:
+        """Cancel these jobs, or those that the filters of `list` match. With neither, it needs `all`."""
+        return CancelMany(self).run(jobs, filters, everything=all, dry_run=dry_run)
+
+    def retry_many(
+        self,
+        jobs: Iterable[Job] | None = None,
+        *,
+        all: bool = False,
+        dry_run: bool = False,
+        **filters: Unpack[Filters],
+    ) -> BulkResult:
+        """Like `cancel_many`. Filters match a succeeded job only if they name that state."""
+        return RetryMany(self).run(jobs, filters, everything=all, dry_run=dry_run)
 
     def pause(self, connection: str) -> None:
         """Start no more runs on the connection. Active ones are still followed, and can be cancelled."""
@@ -119,6 +136,16 @@ class Client:
     def stats(self) -> Stats:
         """The whole fleet in one reading, whose cost does not grow with the number of jobs."""
         return self.store.monitor.read(self.config)
+
+    def diagnose(self, stats: Stats | None = None) -> dict[str, Diagnosis]:
+        """Why nothing is starting, for each connection. Pass `stats` to have that reading explained."""
+        return diagnose(stats or self.stats(), self.store)
+
+    def strays(self) -> builtins.list[tuple[Job, Stray]]:
+        """Every stray run of a retained job."""
+        found = self.store.jobs.read(list(dict.fromkeys(self.store.jobs.with_strays())))
+        jobs = (Job(self, snapshot) for snapshot in found if snapshot)
+        return [(job, stray) for job in jobs for stray in job.strays()]
 
     def sinks(self) -> builtins.list[SinkReport]:
         """How each sink that a worker knows of is doing."""
@@ -159,20 +186,3 @@ class Client:
             with self._app_lock:
                 app = self._app = self._app or producer_app(self.config)
         send_wake(app, self.config.queue, wake)
-
-
-def _states(wanted: str | Iterable[str] | None) -> set[State]:
-    names = [wanted] if isinstance(wanted, str) else list(wanted or State)
-    for name in names:
-        if name not in set(State):
-            raise InvalidOption(f"no state {name!r}. {suggest(str(name), map(str, State))}")
-    return set(map(State, names))
-
-
-def _since(since: datetime | DurationLike) -> int:
-    try:
-        return int(
-            1000 * (since.timestamp() if isinstance(since, datetime) else time.time() - seconds(since))
-        )
-    except ValueError as error:
-        raise InvalidOption(f"since: {error}") from None

@@ -128,6 +128,22 @@ class Job:
         """The attributes above, as JSON holds them."""
         return job_as_dict(Snapshot(self._record, self._problems), self.spec)
 
+    @property
+    def sequence(self) -> int:
+        """The number of its last change."""
+        return self._record.sequence
+
+    @property
+    def attached(self) -> bool:
+        """Whether it follows a run that something else started."""
+        return self._record.attached
+
+    @property
+    def run_may_be_alive(self) -> bool:
+        """Whether it ended without word that its run had: it was lost, or abandoned after a submit."""
+        submitted = bool(self._record.submitted_at or self.remote_id)
+        return self.state.ended and self.error_kind in ("lost", "abandoned") and submitted
+
     def refresh(self) -> Self:
         [found] = self._client.store.jobs.read([self.id])
         if found is None:

@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from itertools import chain
+from itertools import chain, count
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -16,7 +16,7 @@ from jobworker.spec import digest_of
 from jobworker.store.scripts import Scripts
 
 # Bounds on one script's work, so that no call holds Redis for long.
-_JOBS_A_CALL = 250
+_JOBS_A_CALL = 200
 _BYTES_A_CALL = 2 * 1024 * 1024
 
 decode_record = msgspec.json.Decoder(Record).decode
@@ -59,6 +59,17 @@ class Snapshot(NamedTuple):
     record: Record
     problems: Mapping[str, str]
     """Why lanes are held back, by "<kind>:<connection>"."""
+
+
+class Holdups(msgspec.Struct, kw_only=True):
+    """What holds a connection's jobs back, beyond the counts of its stats."""
+
+    parked: int
+    scheduler: str | None = None
+    unknown: int
+    """Submits whose outcome is in doubt, among the oldest."""
+    oldest_unknown: str | None = None
+    next_ready_at: int | None = None
 
 
 class Jobs:
@@ -122,12 +133,39 @@ class Jobs:
     def strays(self, job_id: str) -> list[Stray]:
         return [msgspec.json.decode(text, type=Stray) for text in self._part(job_id, "strays")]
 
+    def with_strays(self) -> Iterator[str]:
+        """Ids, by when each job's last stray was found."""
+        for offset in count(0, _JOBS_A_CALL):
+            ids = self._scripts.run("list_strays", offset=offset, limit=_JOBS_A_CALL).result or ()
+            yield from ids
+            if len(ids) < _JOBS_A_CALL:
+                return
+
+    def holdups(self, connection: str) -> Holdups:
+        found = self._scripts.run("read_holdups", connection=connection, limit=_JOBS_A_CALL).result
+        return msgspec.convert(found, Holdups)
+
     def cancel(self, job_id: str, problem: str | None = None) -> None:
         self._scripts.run("cancel", id=job_id, problem=problem)
 
     def retry(self, job_id: str, spec: bytes | None = None) -> bool:
         corrected, digest = ((spec,), digest_of(spec)) if spec else ((), None)
         return bool(self._scripts.run("retry", *corrected, id=job_id, digest=digest).result)
+
+    def cancel_many(self, ids: Sequence[str], problems: Mapping[str, str]) -> list[str]:
+        """Returns the ids of those that had not ended. `problems` are by connection."""
+        asked: list[str] = []
+        for start in range(0, len(ids), _JOBS_A_CALL):
+            batch = ids[start : start + _JOBS_A_CALL]
+            asked += self._scripts.run("cancel_many", ids=batch, problems=problems).result or ()
+        return asked
+
+    def retry_many(self, seen: Sequence[tuple[str, int]]) -> list[str]:
+        """Takes ids with sequences. Returns the ids of those that had not changed since."""
+        queued: list[str] = []
+        for start in range(0, len(seen), _JOBS_A_CALL):
+            queued += self._scripts.run("retry_many", jobs=seen[start : start + _JOBS_A_CALL]).result or ()
+        return queued
 
     def abandon(self, job_id: str) -> bool:
         return bool(self._scripts.run("abandon", id=job_id).result)

@@ -1,0 +1,49 @@
+"""The flags that pick jobs, for `list`, `cancel` and `retry`."""
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from jobworker.cli.options import parse_duration, parse_labels
+from jobworker.errors import InvalidOption
+
+if TYPE_CHECKING:
+    from jobworker.client import Client, Job
+    from jobworker.client.filters import Filters
+
+StateFilter = Annotated[list[str] | None, Option(help="Only jobs in this state. Repeatable.")]
+ConnectionFilter = Annotated[str | None, Option(help="Only jobs of this connection.")]
+LabelFilter = Annotated[list[str] | None, Option(metavar="K=V", help="Only with this label. Repeatable.")]
+SinceFilter = Annotated[
+    str | None, Option(metavar="WHEN", help="Only jobs created since: 2h, or 2026-01-31T09:00.")
+]
+
+
+def read_filters(
+    state: list[str] | None, connection: str | None, label: list[str] | None, since: str | None
+) -> "Filters":
+    """Without a flag, every value is `None`."""
+    return {
+        "state": state or None,
+        "connection": connection,
+        "labels": parse_labels(label) or None,
+        "since": _parse_since(since),
+    }
+
+
+def get_all(client: "Client", job_ids: list[str]) -> list["Job"]:
+    """Every job first, so that a mistyped id stops the command before it has changed anything."""
+    return [client.get(job_id) for job_id in dict.fromkeys(job_ids)]
+
+
+def _parse_since(text: str | None) -> datetime | float | None:
+    try:
+        return parse_duration("--since", text)
+    except InvalidOption:
+        try:
+            return datetime.fromisoformat(text or "").astimezone()
+        except (ValueError, OverflowError):
+            raise InvalidOption(
+                f"--since {text!r}: write a duration such as 2h, or a time such as 2026-01-31T09:00"
+            ) from None

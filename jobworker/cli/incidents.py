@@ -1,0 +1,146 @@
+"""Commands for connections and sinks that are in trouble."""
+
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Argument, Option
+
+from jobworker.cli.options import ConfigOption, connect
+from jobworker.cli.text import one_line, tell
+
+if TYPE_CHECKING:
+    from jobworker.client import Diagnosis
+    from jobworker.job import Json
+    from jobworker.store.stats import Stats
+
+commands = typer.Typer()
+PANEL = "Incidents"
+
+Connection = Annotated[str, Argument(help="A connection in the config.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
+
+
+@commands.command(rich_help_panel=PANEL)
+def stats(as_json: AsJson = False, config: ConfigOption = None) -> None:
+    """Say for each connection why nothing is starting, and show sinks and workers."""
+    with connect(config) as client:
+        reading = client.stats()
+        diagnoses = client.diagnose(reading)
+    if not as_json:
+        _show_connections(reading, diagnoses)
+        _show_fleet(reading)
+        return
+    document = reading.as_dict()
+    for connection in document["connections"]:
+        found = diagnoses[connection["name"]]
+        connection |= {"cause": found.cause, "diagnosis": found.sentence}
+    print(json.dumps(document))
+
+
+@commands.command(rich_help_panel=PANEL)
+def pause(connection: Connection, as_json: AsJson = False, config: ConfigOption = None) -> None:
+    """Start no more runs on a connection. Active ones are still followed, and can be cancelled."""
+    _set_paused(config, connection, paused=True, as_json=as_json)
+
+
+@commands.command(rich_help_panel=PANEL)
+def resume(connection: Connection, as_json: AsJson = False, config: ConfigOption = None) -> None:
+    """Let a paused connection start runs again."""
+    _set_paused(config, connection, paused=False, as_json=as_json)
+
+
+@commands.command("dead-letters", rich_help_panel=PANEL)
+def dead_letters(
+    sink: Annotated[str, Argument(help="A sink's name.")],
+    replay: Annotated[bool, Option("--replay", help="Send them all again.")] = False,
+    as_json: AsJson = False,
+    config: ConfigOption = None,
+) -> None:
+    """List the changes that a sink refused, oldest first."""
+    from jobworker.job import timestamp
+
+    with connect(config) as client:
+        if replay:
+            count = client.replay(sink)
+            said = f"Dead letters lined up for {sink} again: {count}"
+            print(json.dumps({"sink": sink, "replayed": count}) if as_json else one_line(said))
+            return
+        rows = [
+            {
+                "job_id": letter.change.id,
+                "sequence": letter.change.sequence,
+                "state": letter.change.state,
+                "refused_at": timestamp(letter.refused_at),
+                "error": letter.error,
+            }
+            for letter in client.dead_letters(sink)
+        ]
+    _show_rows(rows, as_json=as_json, if_none="No dead letters.")
+
+
+@commands.command(rich_help_panel=PANEL)
+def strays(as_json: AsJson = False, config: ConfigOption = None) -> None:
+    """List the runs that carry a job's mark but are not the one that it follows."""
+    with connect(config) as client:
+        rows = [
+            {
+                "job_id": job.id,
+                "connection": job.connection,
+                "attempt": stray.attempt,
+                "remote_id": stray.remote_id,
+                "status": "cancelled" if stray.cancelled else "not cancelled",
+                "url": stray.url,
+                "problem": stray.problem,
+            }
+            for job, stray in client.strays()
+        ]
+    _show_rows(rows, as_json=as_json, if_none="No strays.")
+
+
+def _set_paused(config: Path | None, connection: str, *, paused: bool, as_json: bool) -> None:
+    with connect(config) as client:
+        (client.pause if paused else client.resume)(connection)
+    if as_json:
+        print(json.dumps({"connection": connection, "paused": paused}))
+    else:
+        print(f"{connection} is paused. Active runs go on." if paused else f"{connection} is not paused.")
+
+
+def _show_rows(rows: list["Json"], *, as_json: bool, if_none: str) -> None:
+    for row in rows:
+        fields = (one_line("" if field is None else str(field)) for field in row.values())
+        print(json.dumps(row) if as_json else "\t".join(fields))
+    if not rows:
+        tell(if_none)
+
+
+def _show_connections(reading: "Stats", diagnoses: dict[str, "Diagnosis"]) -> None:
+    for connection in reading.connections:
+        counts = ", ".join(f"{count} {state}" for state, count in connection.jobs.items() if count)
+        slots = f"; {connection.active} of {connection.max_active} slots" if connection.max_active else ""
+        _say(f"connection {connection.name}: {counts or 'no jobs'}{slots}")
+        _say(f"  {diagnoses[connection.name].sentence}")
+        for kind, calls in (("poll", "Status calls"), ("stop", "Cancels")):
+            if problem := connection.lanes[kind].problem:
+                _say(f"  {calls} are held back: {problem}")
+
+
+def _show_fleet(reading: "Stats") -> None:
+    for sink in reading.sinks:
+        _say(
+            f"sink {sink.name}: {sink.backlog} waiting, {sink.dropped} dropped, "
+            f"{sink.dead_letters} dead letters"
+        )
+        if sink.lane.problem:
+            _say(f"  Deliveries are held back: {sink.lane.problem}")
+    for worker in reading.workers:
+        _say(f"worker {worker.name}: {worker.problem or 'consuming'}")
+    _say(f"beat: {'sending' if reading.beat_sending else 'not sending'}")
+    if reading.jobs_with_strays:
+        _say(f"jobs with strays: {reading.jobs_with_strays}. List them with `jobworker strays`.")
+
+
+def _say(line: str) -> None:
+    print(one_line(line))

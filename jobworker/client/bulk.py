@@ -1,0 +1,119 @@
+"""Cancels or retries many jobs at once."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar
+
+from jobworker.client.filters import Filters, matching, named_states
+from jobworker.client.job import Job
+from jobworker.engine.stop import CANNOT_STOP
+from jobworker.errors import InvalidOption, UnknownConnection, suggest
+from jobworker.job import State
+
+if TYPE_CHECKING:
+    from jobworker.client.client import Client
+
+
+@dataclass(frozen=True)
+class BulkResult:
+    jobs: list[Job]
+    """Those that were acted on, or that would be in a dry run."""
+    skipped: list[Job]
+    """Those left alone: their state does not allow it, they changed meanwhile, or they have no spec."""
+    may_be_alive: list[Job]
+    """Among `jobs`, the lost or abandoned ones, whose retry may run beside their last run."""
+
+
+class BulkAction(ABC):
+    verb: ClassVar[str]
+    states: ClassVar[frozenset[State]]
+    only_if_named: ClassVar[frozenset[State]] = frozenset()
+
+    def __init__(self, client: "Client") -> None:
+        self._client = client
+
+    def run(
+        self, jobs: Iterable[Job] | None, filters: Filters, *, everything: bool, dry_run: bool
+    ) -> BulkResult:
+        chosen = self._choose(jobs, filters, everything)
+        fit = [job for job in chosen if self._allows(job)]
+        doubtful = [job for job in fit if job.run_may_be_alive]
+        done = {job.id for job in fit} if dry_run else set(self._apply(fit))
+        if not dry_run:
+            self._refresh(fit)
+        return BulkResult(
+            jobs=[job for job in chosen if job.id in done],
+            skipped=[job for job in chosen if job.id not in done],
+            may_be_alive=[job for job in doubtful if job.id in done],
+        )
+
+    @abstractmethod
+    def _apply(self, jobs: Sequence[Job]) -> Collection[str]:
+        """Returns the ids of those that it acted on."""
+
+    def _allows(self, job: Job) -> bool:
+        return job.state in self.states
+
+    def _choose(self, jobs: Iterable[Job] | None, filters: Filters, everything: bool) -> list[Job]:
+        known = Filters.__annotations__
+        for name in filters.keys() - known:
+            raise InvalidOption(f"no filter {name!r}. {suggest(name, known)}")
+        named = named_states(filters.get("state"))
+        connection = filters.get("connection")
+        filtered = (
+            named or filters.get("labels") or connection is not None or filters.get("since") is not None
+        )
+        if jobs is not None:
+            if filtered or everything:
+                raise InvalidOption(f"give the jobs to {self.verb}, or filters, but not both")
+            return list(dict.fromkeys(jobs))
+        if not filtered and not everything:
+            raise InvalidOption(f"give jobs or a filter, or pass all=True to {self.verb} every job")
+        if wrong := sorted(named - self.states):
+            right = ", ".join(state for state in State if state in self.states)
+            raise InvalidOption(f"cannot {self.verb} a job that is {wrong[0]}. Choose among: {right}")
+        if connection is not None:
+            self._check_connection(connection)
+        narrowed: Filters = {**filters, "state": named or self.states - self.only_if_named}
+        return [Job(self._client, found) for found in matching(self._client.store, None, **narrowed)]
+
+    def _check_connection(self, name: str) -> None:
+        """Jobs can outlive their connection's place in the config."""
+        if name not in self._client.config.connections:
+            known = [connection.name for connection in self._client.stats().connections]
+            if name not in known:
+                raise UnknownConnection(f"no connection {name!r}. {suggest(name, known)}")
+
+    def _refresh(self, jobs: Sequence[Job]) -> None:
+        for job, found in zip(jobs, self._client.store.jobs.read([job.id for job in jobs]), strict=True):
+            if found:
+                job.update(found)
+
+
+class CancelMany(BulkAction):
+    verb = "cancel"
+    states = frozenset(state for state in State if not state.ended)
+
+    def _apply(self, jobs: Sequence[Job]) -> Collection[str]:
+        names = {job.connection for job in jobs} & self._client.config.connections.keys()
+        problems = {
+            name: CANNOT_STOP for name in names if not self._client.connections.backend(name).can_cancel
+        }
+        # Queued jobs first, or they would start in the slots that the others free.
+        ids = [job.id for job in sorted(jobs, key=lambda job: job.state != State.QUEUED)]
+        return self._client.store.jobs.cancel_many(ids, problems)
+
+
+class RetryMany(BulkAction):
+    verb = "retry"
+    states = frozenset(state for state in State if state.ended)
+    only_if_named = frozenset({State.SUCCEEDED})
+
+    def _allows(self, job: Job) -> bool:
+        return super()._allows(job) and not job.attached
+
+    def _apply(self, jobs: Sequence[Job]) -> Collection[str]:
+        # Oldest first, since workers start on the first batch before the last is queued.
+        by_age = sorted(jobs, key=lambda job: job.created_at)
+        return self._client.store.jobs.retry_many([(job.id, job.sequence) for job in by_age])

@@ -1,0 +1,141 @@
+"""Answers "why is nothing starting?" for each connection."""
+
+import re
+import time
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+from jobworker.job import State, moment
+from jobworker.store import Store
+from jobworker.store.jobs import Holdups
+from jobworker.store.stats import ConnectionStats, LaneStats, Stats, WorkerStats
+
+Cause = Literal[
+    "paused",
+    "no_worker",
+    "not_served",
+    "nothing_queued",
+    "throttled",
+    "calls_failing",
+    "unknown_submits",
+    "max_active",
+    "scheduler",
+    "delayed",
+    "starting",
+]
+
+# A lane keeps its last problem as text only, and not every service throttles with a 429.
+_THROTTLE = re.compile(r"\b429\b|throttl|limit.exceeded|exhausted", re.IGNORECASE)
+
+
+class Diagnosis(NamedTuple):
+    cause: Cause
+    sentence: str
+    """The cause and its remedy, for a person."""
+
+
+def diagnose(stats: Stats, store: Store) -> dict[str, Diagnosis]:
+    return {
+        connection.name: _paused(connection)
+        or _unserved(connection.name, stats.workers)
+        or _backing_off(connection)
+        or _waiting(connection, store.jobs.holdups(connection.name))
+        for connection in stats.connections
+    }
+
+
+def _paused(connection: ConnectionStats) -> Diagnosis | None:
+    if not connection.paused:
+        return None
+    return Diagnosis("paused", f"The connection is paused: run `jobworker resume {connection.name}`.")
+
+
+def _unserved(name: str, workers: Sequence[WorkerStats]) -> Diagnosis | None:
+    if not workers:
+        return Diagnosis(
+            "no_worker", "No worker is alive: run `jobworker worker` with this redis_url and namespace."
+        )
+    able = [worker for worker in workers if name in worker.connections]
+    if not able:
+        return Diagnosis(
+            "not_served",
+            f"No live worker has this connection: add [connections.{name}] to their config and restart them.",
+        )
+    if all(worker.problem for worker in able):
+        return Diagnosis(
+            "no_worker", f"No worker for it is consuming: restart {able[0].name}, since {able[0].problem}."
+        )
+    return None
+
+
+def _backing_off(connection: ConnectionStats) -> Diagnosis | None:
+    lane = connection.lanes["submit"]
+    # With nothing to submit, no call would ever clear an old problem.
+    if not lane.problem or not (connection.ready or connection.jobs[State.SUBMITTING]):
+        return None
+    problem = lane.problem.rstrip(".")
+    if lane.throttles and _THROTTLE.search(problem):
+        return Diagnosis(
+            "throttled",
+            f"The service is throttling submits until {_hold_end(lane)} ({problem}): "
+            "wait, or lower rate_limit or max_active.",
+        )
+    return Diagnosis(
+        "calls_failing",
+        f"Submits are failing ({problem}): check the service and the workers' credential; "
+        f"the next try is at {_hold_end(lane)}.",
+    )
+
+
+def _waiting(connection: ConnectionStats, holdups: Holdups) -> Diagnosis:
+    name = connection.name
+    full = connection.max_active is not None and connection.active >= connection.max_active
+    if connection.ready > holdups.parked and not full:
+        return Diagnosis(
+            "starting",
+            f"Nothing holds back the ready jobs, whose oldest has waited {connection.oldest_queued:.0f} s: "
+            "if that grows, raise rate_limit or add workers.",
+        )
+    if holdups.unknown and (full or not holdups.parked):
+        return Diagnosis(
+            "unknown_submits",
+            f"Submits whose outcome is unknown hold {holdups.unknown} of {connection.max_active} slots: "
+            f"if they do not settle, start with `jobworker status {holdups.oldest_unknown}`, "
+            "then attach the run or abandon the job.",
+        )
+    if connection.ready and full:
+        return Diagnosis(
+            "max_active",
+            f"The connection is at its max_active of {connection.max_active}: "
+            "wait for a run to end, cancel some, or raise it in the workers' config.",
+        )
+    if holdups.parked:
+        scheduler = f"scheduler {holdups.scheduler}" if holdups.scheduler else "a scheduler"
+        return Diagnosis(
+            "scheduler",
+            f"The ready jobs wait for {scheduler} to assign them: check that it is up and has capacity.",
+        )
+    if connection.jobs[State.SUBMITTING]:
+        return Diagnosis(
+            "starting",
+            "Jobs are being submitted: if they stay so, "
+            f"`jobworker list --connection {name} --state submitting` says why.",
+        )
+    if holdups.next_ready_at:
+        return Diagnosis(
+            "delayed",
+            f"Every queued job waits out a delay or a retry_delay, the first until "
+            f"{_time(holdups.next_ready_at)}: wait, or cancel and retry a job to start it now.",
+        )
+    return Diagnosis(
+        "nothing_queued",
+        "Nothing is queued: if you expected jobs, check the producer's redis_url and namespace.",
+    )
+
+
+def _hold_end(lane: LaneStats) -> str:
+    return _time(round(1000 * (time.time() + lane.hold)))
+
+
+def _time(milliseconds: int) -> str:
+    return moment(milliseconds).astimezone().isoformat(timespec="seconds")

@@ -1,0 +1,162 @@
+import io
+import json
+import sys
+from contextlib import nullcontext
+from types import SimpleNamespace
+
+import pytest
+
+from jobworker import cli
+from jobworker.simulators.service import FOREVER, Plan
+from jobworker.store.work import Accepted, StoredRun
+from tests.support.waiting import eventually
+
+pytestmark = pytest.mark.parametrize("rig", ["redis"], indirect=True)
+
+
+class Terminal(io.StringIO):
+    """Calls `answer` when a question is asked."""
+
+    def __init__(self, answer):
+        super().__init__()
+        self.answer = answer
+
+    def isatty(self):
+        return True
+
+    def readline(self, *_):
+        return self.answer() + "\n"
+
+
+@pytest.fixture
+def run(rig, databricks, monkeypatch, capsys):
+    rig.connect("etl", databricks)
+    for module in (cli.controls, cli.incidents, cli.jobs):
+        monkeypatch.setattr(module, "connect", lambda _: nullcontext(rig.client))
+
+    def run(*arguments, status=0, answer=None):
+        monkeypatch.setattr(sys, "argv", ["jobworker", *map(str, arguments)])
+        monkeypatch.setattr(sys, "stdin", Terminal(answer) if answer else io.StringIO("y\n"))
+        with pytest.raises(SystemExit) as stopped:
+            cli.main()
+        out, err = capsys.readouterr()
+        assert stopped.value.code == status, out + err
+        rows = [json.loads(line) for line in out.splitlines()] if "--json" in arguments else None
+        return SimpleNamespace(out=out, err=err, rows=rows)
+
+    return run
+
+
+@pytest.fixture
+def submit(rig, run, databricks):
+    return lambda **options: rig.client.submit("etl", databricks.spec("load"), **options)
+
+
+def test_pause_stats_and_resume(run, submit):
+    submit()
+    assert run("pause", "etl", "--json").rows == [{"connection": "etl", "paused": True}]
+    assert "etl: 1 queued\n  The connection is paused: run `jobworker resume etl`." in run("stats").out
+    run("resume", "etl")
+    [connection] = run("stats", "--json").rows[0]["connections"]
+    assert (connection["paused"], connection["cause"], connection["ready"]) == (False, "no_worker", 1)
+    assert "Did you mean 'etl'" in run("pause", "elt", status=2).err
+
+
+def test_cancel_by_filter_needs_a_filter_and_consent(run, submit):
+    job, spared = submit(labels={"team": "a"}, name="x\x1b[2J"), submit()
+    assert "--all" in run("cancel", "--yes", status=2).err
+    assert "not both" in run("cancel", job.id, "--all", status=2).err
+    assert "--yes" in run("cancel", "--label=team=a", status=2).err
+    declined = run("cancel", "--label=team=a", answer=lambda: "", status=1)
+    assert rf"{job.id}  etl  queued  x\x1b[2J" in declined.err
+    assert [row["id"] for row in run("cancel", "--label=team=a", "--dry-run", "--json").rows] == [job.id]
+    run("cancel", job.id, "--dry-run")
+    assert job.refresh().state == "queued"
+
+    assert run("cancel", "--label=team=a", "--yes").out.split()[:2] == [job.id, "cancelled"]
+    assert spared.refresh().state == "queued"
+    assert "No job" in run("cancel", "--label=team=a").err
+
+
+def test_only_the_confirmed_jobs_are_retried(run, submit):
+    steady, changed, late = submit().cancel(), submit().cancel(), submit()
+
+    def answer():
+        changed.retry().cancel()
+        late.cancel()
+        return "y"
+
+    done = run("retry", "--all", answer=answer)
+    assert done.out == f"{steady.id}\tqueued\t\n"
+    assert f"1 job that changed meanwhile:\n{changed.id}" in done.err
+    assert [job.refresh().state for job in (steady, changed, late)] == ["queued", "cancelled", "cancelled"]
+
+
+def test_retry_with_a_corrected_spec(run, submit, databricks, tmp_path):
+    job, file = submit().cancel(), tmp_path / "spec.json"
+    file.write_text("[]")
+    run("retry", job.id, "--spec", file, status=2)
+    file.write_text(json.dumps(databricks.spec("mended")))
+    assert "one id" in run("retry", "--all", "--spec", file, status=2).err
+    [row] = run("retry", job.id, "--spec", file, "--json").rows
+    assert (row["state"], row["spec"]) == ("queued", databricks.spec("mended"))
+
+
+def test_abandon_asks_on_a_terminal_only_and_retry_warns(rig, run, submit, databricks):
+    databricks.plan = Plan(duration=FOREVER)
+    rig.start()
+    job = submit()
+    eventually(lambda: job.refresh().state == "running")
+    run("abandon", job.id, answer=lambda: "n", status=1)
+    assert job.refresh().state == "running"
+    assert run("abandon", job.id, "--json").rows[0]["error_kind"] == "abandoned"
+    run("abandon", job.id, status=2)
+    for choice in (job.id, "--state=failed"):
+        assert "may still be alive for 1 job" in run("retry", choice, "--dry-run").err
+
+
+def test_attach_follows_a_run_or_settles_a_submit(rig, run, beast):
+    rig.connect("spark", beast, settle_time=600)
+    beast.inject("lost_request", on="create")
+    for name in ("theirs", "ours"):
+        beast.add_run(name, "load", name, {})
+    rig.start()
+    assert rig.client.get(run("attach", "spark", "theirs").out.strip()).wait(30).state == "succeeded"
+
+    job = rig.client.submit("spark", beast.spec("load"))
+    eventually(lambda: job.refresh().stalled_reason)
+    assert "is on 'spark'" in run("attach", "etl", "ours", "--job", job.id, status=2).err
+    assert run("attach", "spark", "ours", "--job", job.id, "--json").rows[0]["remote_id"] == "ours"
+    assert job.wait(30).state == "succeeded"
+
+
+def test_dead_letters_are_listed_and_replayed(rig, run, submit, receiver):
+    bad, _ = submit(delay="1h"), submit(delay="1h")
+    receiver.refuse = lambda event: event["subject"] == bad.id
+    rig.sink("ops", receiver)
+    rig.start()
+    [row] = eventually(lambda: run("dead-letters", "ops", "--json").rows)
+    assert (row["job_id"], row["state"], "400" in row["error"]) == (bad.id, "queued", True)
+
+    receiver.refuse = lambda event: False
+    assert run("dead-letters", "ops", "--replay", "--json").rows == [{"sink": "ops", "replayed": 1}]
+    eventually(lambda: bad.id in [event["subject"] for event in receiver.events])
+    assert "No dead letters" in run("dead-letters", "ops").err
+    assert "Did you mean 'ops'" in run("dead-letters", "opss", status=2).err
+
+
+def test_strays_are_listed(rig, run, submit):
+    assert "No strays" in run("strays").err
+    job = submit()
+    lease = rig.store.lanes.begin_turn(rig.wakes[-1], 60)
+    rig.store.work.claim_submits(lease, limit=1, max_active=1, gates=())
+    runs = [StoredRun("somewhere", remote_id, None, None) for remote_id in ("1", "2")]
+    rig.store.work.commit_submits(lease, [Accepted(job.id, 1, runs)], None, first_poll=60)
+
+    assert run("strays").out == f"{job.id}\tetl\t1\t2\tnot cancelled\t\t\n"
+    assert run("strays", "--json").rows[0]["remote_id"] == "2"
+    assert "jobs with strays: 1" in run("stats").out
+
+
+def test_a_services_refusal_exits_with_2(rig, run):
+    run("logs", rig.client.attach("etl", "404").id, status=2)
