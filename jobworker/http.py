@@ -1,23 +1,16 @@
 """HTTP calls with a deadline, a limit on the reply, no redirects and no hidden repeats."""
 
-import http.client
-import io
 import json as jsonlib
-import socket
 import time
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal, TypeVar
-from urllib.parse import quote, urlencode, urlsplit
+from urllib.parse import quote, urlencode
 
 import backoff
 import msgspec
-import requests
-import urllib3
-from requests.adapters import HTTPAdapter
-from urllib3.connection import HTTPConnection, HTTPSConnection
 
 from jobworker.errors import (
     CredentialError,
@@ -30,10 +23,9 @@ from jobworker.errors import (
     Unreachable,
 )
 from jobworker.redaction import excerpt
+from jobworker.transport import Transport
 
-MAX_REPLY_BYTES = 32 * 1024 * 1024
 _LONGEST_RETRY_AFTER = 3600.0
-_POOLED_CONNECTIONS = 256
 
 T = TypeVar("T")
 
@@ -121,13 +113,8 @@ class Http:
         self.base_url = base_url
         self.timeout = timeout
         self.gate = gate
-        # Only the host is ever shown: a webhook's path or query is often its credential.
-        self.host = urlsplit(base_url).netloc
-        self._adapter = _DeadlineAdapter(pool_maxsize=_POOLED_CONNECTIONS)
-        # Reading proxies and CA bundles from the environment costs a third of a call, so do it once.
-        with requests.Session() as session:
-            environment = session.merge_environment_settings(base_url, {}, None, None, None)
-        self._proxies, self._verify = environment["proxies"], environment["verify"] or True
+        self._transport = Transport(base_url)
+        self.host = self._transport.host
 
     def request(
         self,
@@ -149,14 +136,12 @@ class Http:
             if not (value.isascii() and value.isprintable()):
                 raise CredentialError(f"the value for the {name} header must be one line of ASCII")
             all_headers[name] = value
-        prepared = requests.PreparedRequest()
-        prepared.method, prepared.url, prepared.body = method, self.base_url + path + query, body
-        prepared.headers = requests.structures.CaseInsensitiveDict(all_headers)
-        prepared.prepare_content_length(body)
         self.gate()
         observe = call_observer.get()
         try:
-            reply = self._send(prepared)
+            reply = Reply(
+                *self._transport.send(method, path + query, all_headers, body, self.timeout), self.host
+            )
         except Unavailable as error:
             observe("unreachable" if isinstance(error, Unreachable) else "no_answer")
             raise
@@ -164,28 +149,7 @@ class Http:
         return reply
 
     def close(self) -> None:
-        self._adapter.close()
-
-    def _send(self, request: requests.PreparedRequest) -> Reply:
-        exchange = _Exchange(deadline=time.monotonic() + self.timeout)
-        _exchange.set(exchange)
-        try:
-            with self._adapter.send(
-                request, stream=True, timeout=self.timeout, verify=self._verify, proxies=self._proxies
-            ) as response:
-                body = bytearray()
-                for chunk in response.iter_content(64 * 1024):
-                    body += chunk
-                    if len(body) > MAX_REPLY_BYTES:
-                        raise Unavailable(f"{self.host} sent a reply of over {MAX_REPLY_BYTES >> 20} MiB")
-                return Reply(response.status_code, response.headers, bytes(body), self.host)
-        except (OSError, urllib3.exceptions.HTTPError) as error:
-            cause = _root_cause(error)
-            if not exchange.sent:
-                raise Unreachable(f"cannot connect to {self.host}: {cause}") from None
-            if isinstance(cause, TimeoutError):
-                raise NoAnswer(f"{self.host} gave no whole answer within {self.timeout:g} s") from None
-            raise Unavailable(f"the call to {self.host} broke off: {cause!r}") from None
+        self._transport.close()
 
 
 def _outcome(reply: Reply) -> CallOutcome:
@@ -194,71 +158,3 @@ def _outcome(reply: Reply) -> CallOutcome:
     if reply.status == 429:
         return "throttled"
     return "client_error" if 400 <= reply.status < 500 else "server_error"
-
-
-def _root_cause(error: BaseException) -> BaseException:
-    """The innermost error. The outer ones quote the URL."""
-    while (inner := error.__cause__ or error.__context__) and not isinstance(inner, ServiceError):
-        error = inner
-    return error
-
-
-@dataclass(slots=True)
-class _Exchange:
-    deadline: float
-    sent: bool = False
-
-
-_exchange: ContextVar[_Exchange] = ContextVar("exchange")
-
-
-def _time_left() -> float:
-    if (left := _exchange.get().deadline - time.monotonic()) <= 0:
-        raise TimeoutError("timed out")
-    return left
-
-
-class _DeadlineReader(io.RawIOBase):
-    """A socket's own timeout restarts with each byte, so a reply that drips would never end."""
-
-    def __init__(self, sock: socket.socket, stream: io.RawIOBase) -> None:
-        self._sock, self._stream = sock, stream
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int | None:
-        self._sock.settimeout(_time_left())
-        return self._stream.readinto(buffer)
-
-    def close(self) -> None:
-        self._stream.close()
-        super().close()
-
-
-class _DeadlineResponse(http.client.HTTPResponse):
-    def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
-        super().__init__(sock, *args, **kwargs)
-        self.fp = io.BufferedReader(_DeadlineReader(sock, self.fp.detach()))
-
-
-class _PlainConnection(HTTPConnection):
-    response_class = _DeadlineResponse
-
-    def request(self, *args: Any, **kwargs: Any) -> None:
-        if self.sock is None:
-            self.connect()
-        self.timeout = _time_left()
-        _exchange.get().sent = True
-        super().request(*args, **kwargs)
-
-
-class _TlsConnection(_PlainConnection, HTTPSConnection):
-    pass
-
-
-class _DeadlineAdapter(HTTPAdapter):
-    def get_connection_with_tls_context(self, *args: Any, **kwargs: Any) -> Any:
-        pool: Any = super().get_connection_with_tls_context(*args, **kwargs)
-        pool.ConnectionCls = _TlsConnection if pool.scheme == "https" else _PlainConnection
-        return pool

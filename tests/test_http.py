@@ -1,4 +1,7 @@
+import ssl
+
 import pytest
+import trustme
 
 from jobworker.errors import NoAnswer, Throttled, Unavailable, Unreachable
 from jobworker.http import Http, segment
@@ -73,3 +76,25 @@ def test_an_error_that_echoes_a_secret_hides_it(server, http):
     server.route("GET", "/denied", "denied", lambda _: Response(401, b"bad token dapi-echoed"))
     conceal("dapi-echoed")
     assert str(http.request("GET", "/denied").failure()).endswith("bad token [hidden]")
+
+
+def test_a_proxy_from_the_environment_is_used(server, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", server.url)
+    reply = Http("http://127.0.0.1:9/echo", timeout=10).request("POST", "/through")
+    assert (reply.json(list)[0], server.calls[0].headers["Host"]) == ("through", "127.0.0.1:9")
+
+
+def test_a_certificate_is_checked_against_the_environments_ca_bundle(monkeypatch, tmp_path):
+    authority, context = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    secure = Simulator()
+    secure._server.socket = context.wrap_socket(secure._server.socket, server_side=True)
+    with secure:
+        url = secure.url.replace("http:", "https:")
+        with pytest.raises(Unreachable, match="CERTIFICATE_VERIFY_FAILED"):
+            Http(url, timeout=10).request("GET", "/")
+        authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+        monkeypatch.setenv("REQUESTS_CA_BUNDLE", str(tmp_path / "ca.pem"))
+        assert Http(url, timeout=10).request("GET", "/").status == 404

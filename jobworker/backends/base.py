@@ -135,6 +135,15 @@ class Backend(ABC, Generic[SettingsT]):
         """Statuses by run id, from a bulk call. The engine calls `poll` for each run left out."""
         return {}
 
+    @property
+    def survey_from(self) -> int | None:
+        """From how many runs on `survey` is worth calling, if the service can list its active runs."""
+        return None
+
+    def survey(self, runs: Sequence[Run]) -> Mapping[str, Status]:
+        """Like `poll_many`, but from a listing whose cost does not depend on how many runs are asked for."""
+        return {}
+
     def start(self, run: Run) -> None:
         """Start a run whose status says `needs_start`; safe to repeat. `Refused` fails the job."""
         raise NotImplementedError(f"{type(self).__name__} reports needs_start, so it needs a start method")

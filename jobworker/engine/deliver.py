@@ -50,7 +50,8 @@ class Delivery:
         health, again = None, True
         try:
             while again and turn.may_claim:
-                again = self._deliver_batch(turn)
+                with self._tally.counting():
+                    again = self._deliver_batch(turn)
         except INTERRUPTIONS:
             pass
         except Exception as error:

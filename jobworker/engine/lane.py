@@ -4,12 +4,14 @@ import logging
 import math
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
-from concurrent.futures import Executor, Future, wait
+from collections.abc import Sequence
+from concurrent.futures import Executor
+from functools import partial
 from typing import ClassVar, Generic, Protocol, TypeVar
 
 from jobworker.config import Config
 from jobworker.engine.connections import Connections
+from jobworker.engine.crew import Crew
 from jobworker.engine.health import Vitals, describe, longest_backoff
 from jobworker.engine.tally import Tally
 from jobworker.engine.turn import SLICE, Turn, TurnOver, current_turn
@@ -20,7 +22,7 @@ from jobworker.store.scripts import milliseconds
 
 log = logging.getLogger(__name__)
 
-CALLS_AT_ONCE = 128
+CALLS_AT_ONCE = 256
 # Calls that end within this time are committed together; a slower one holds none of them back.
 _COMMIT_EVERY = 0.1
 _FIRST_POLL = 1.0
@@ -62,17 +64,16 @@ class Lane(ABC, Generic[OutcomeT]):
     def commit(self, turn: Turn, outcomes: Sequence[OutcomeT], health: Health | None) -> None: ...
 
     def run(self, turn: Turn) -> None:
-        began: dict[Future[Sequence[OutcomeT | Step[OutcomeT]]], float] = {}
-        steps = self._claim(turn, self._most_steps)
-        while steps or began:
-            began.update((self._threads.submit(self._take, turn, step), turn.age) for step in steps)
-            done, running = wait(began, timeout=_COMMIT_EVERY)
-            began = {future: age for future, age in began.items() if future in running}
-            results = [result for future in done for result in future.result()]
+        crew = Crew(self._threads, self._most_steps, partial(self._take, turn))
+        crew.add(self._claim(turn, self._most_steps))
+        while crew.busy:
+            results = crew.collect(timeout=_COMMIT_EVERY)
+            crew.add(result for result in results if callable(result))
             self._commit(turn, [result for result in results if not callable(result)])
-            steps = [result for result in results if callable(result)]
-            if turn.may_claim or self._held_up(turn, began.values()):
-                steps += self._claim(turn, self._most_steps - len(began) - len(steps))
+            # A slow call keeps the turn open anyway, so the lane's other jobs need not wait for its end.
+            held_up = crew.longest_step > SLICE / 2 and turn.age < 4 * self.settings.request_timeout
+            if turn.may_claim or held_up:
+                crew.add(self._claim(turn, self._most_steps - crew.load))
         # Claims that are left although nothing stopped the turn are damaged: do not spin on them.
         leftover_wait = 0 if turn.over else self.settings.poll_interval
         counts = self._tally.take()
@@ -95,11 +96,6 @@ class Lane(ABC, Generic[OutcomeT]):
     def backoff_ms(self, setbacks: int) -> int:
         wait = min(0.5 * 2 ** min(setbacks, 20), longest_backoff(self.config))
         return milliseconds(wait * random.uniform(0.5, 1))
-
-    def _held_up(self, turn: Turn, began: Iterable[float]) -> bool:
-        """A slow call keeps the turn open anyway, so the lane's other jobs need not wait for its end."""
-        slow = any(turn.age - age > SLICE / 2 for age in began)
-        return slow and turn.age < 4 * self.settings.request_timeout
 
     def _claim(self, turn: Turn, calls: int) -> list[Step[OutcomeT]]:
         try:

@@ -1,11 +1,12 @@
 """Follows runs to their end."""
 
 import logging
+import time
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from jobworker.backends.base import Backend, Run, Status
 from jobworker.engine.connections import loaded_run
@@ -16,7 +17,7 @@ from jobworker.errors import Denied, Refused, RunMissing, Throttled
 from jobworker.job import Record, State
 from jobworker.redaction import excerpt
 from jobworker.store.lanes import Health
-from jobworker.store.work import Missing, PollOutcome, Seen, Unseen
+from jobworker.store.work import Missing, PollOutcome, Seen, Survey, Unseen
 
 log = logging.getLogger(__name__)
 
@@ -26,49 +27,80 @@ _DETAIL_TRIES = 5
 # As parts of poll_interval: jobs due this soon share a turn, and these fill a bulk call's spare room.
 _EARLY, _FILL = 0.1, 0.5
 
-Results = list[PollOutcome | Step[PollOutcome]]
+
+class Unchanged(NamedTuple):
+    """A look that brought no news, as most do. It is committed without touching the record."""
+
+    id: str
+    wait: float
 
 
-class PollLane(Lane[PollOutcome]):
+Outcome = PollOutcome | Unchanged
+Results = list[Outcome | Step[Outcome]]
+
+
+class PollLane(Lane[Outcome]):
     kind = "poll"
 
-    def claim(self, turn: Turn, calls: int) -> Sequence[Step[PollOutcome]]:
-        size, interval = self.connections.backend(self.name).bulk_size, self.settings.poll_interval
+    def claim(self, turn: Turn, calls: int) -> Sequence[Step[Outcome]]:
+        backend, interval = self.connections.backend(self.name), self.settings.poll_interval
+        survey_from = backend.survey_from
         jobs = self.store.work.claim_polls(
-            turn.lease, calls=calls, bulk_size=size, early=_EARLY * interval, fill=_FILL * interval
+            turn.lease,
+            calls=calls,
+            bulk_size=backend.bulk_size,
+            early=_EARLY * interval,
+            fill=_FILL * interval,
+            survey=Survey(survey_from, interval) if survey_from else None,
         )
+        surveying = bool(survey_from and len(jobs) >= survey_from)
+        size = len(jobs) if surveying else backend.bulk_size
         if size == 1:
             return [partial(self._poll, turn, job) for job in jobs]
         by_endpoint = defaultdict(list)
         for job in jobs:
             by_endpoint[job.endpoint].append(job)
         return [
-            partial(self._poll_many, turn, group[start : start + size])
+            partial(self._poll_many, turn, group[start : start + size], surveying)
             for group in by_endpoint.values()
             for start in range(0, len(group), size)
         ]
 
-    def commit(self, turn: Turn, outcomes: Sequence[PollOutcome], health: Health | None) -> None:
-        self.store.work.commit_polls(
-            turn.lease,
-            outcomes,
-            health,
-            first_poll=self.first_poll,
-            interval=self.settings.poll_interval,
-            settle=self.settings.settle_time,
-        )
+    def commit(self, turn: Turn, outcomes: Sequence[Outcome], health: Health | None) -> None:
+        news, by_wait = [], defaultdict(list)
+        for outcome in outcomes:
+            if isinstance(outcome, Unchanged):
+                by_wait[outcome.wait].append(outcome.id)
+            else:
+                news.append(outcome)
+        for wait, ids in by_wait.items():
+            self.store.work.reschedule_polls(turn.lease, ids, wait)
+        if news or health:
+            self.store.work.commit_polls(
+                turn.lease,
+                news,
+                health,
+                first_poll=self.first_poll,
+                interval=self.settings.poll_interval,
+                settle=self.settings.settle_time,
+            )
 
-    def _poll_many(self, turn: Turn, jobs: Sequence[Record]) -> Results:
+    def _poll_many(self, turn: Turn, jobs: Sequence[Record], surveying: bool) -> Results:
         """Whatever the bulk call does not settle is asked singly, so one bad run stalls no other."""
-        statuses = {}
+        statuses: Mapping[str, Status] = {}
+        began, interval = time.monotonic(), self.settings.poll_interval
         try:
             with suppress(Denied):
                 backend = self.connections.backend_at(self.name, jobs[0].endpoint)
-                statuses = dict(backend.poll_many([_run_of(job) for job in jobs]))
+                statuses = (backend.survey if surveying else backend.poll_many)(
+                    [_run_of(job) for job in jobs]
+                )
         except Exception as error:
             self.note_failure(turn, jobs[0].id, error)
         if statuses:
             self.vitals.succeeded()
+        # A listing takes seconds, which count towards the gap.
+        wait = max(interval - round(time.monotonic() - began, 1), interval / 2)
         results: Results = []
         for job in jobs:
             status = statuses.get(job.remote_id or "")
@@ -77,7 +109,7 @@ class PollLane(Lane[PollOutcome]):
             elif status.needs_start or (status.state and status.state.ended):
                 results.append(partial(self._act, turn, job, backend, status))
             else:
-                results.append(self._seen(job, status))
+                results.append(self._still_active(job, status, wait))
         return results
 
     def _poll(self, turn: Turn, job: Record) -> Results:
@@ -95,7 +127,19 @@ class PollLane(Lane[PollOutcome]):
             return self._end(turn, job, backend, status)
         if status.needs_start:
             return self._start(turn, job, backend, status)
-        return [self._seen(job, status)]
+        return [self._still_active(job, status, self.settings.poll_interval)]
+
+    def _still_active(self, job: Record, status: Status, wait: float) -> Outcome:
+        same = (
+            status.word == job.remote_state
+            and (status.state == job.state or status.state == State.STARTING)
+            and status.url in (None, job.url)
+            and not (status.held or job.held or status.doomed or job.stalled or job.stop)
+        )
+        # The store works out a young run's shorter gap. A wrong clock here costs only that.
+        if same and time.time() - (job.submitted_at or 0) / 1000 >= 2 * self.settings.poll_interval:
+            return Unchanged(job.id, wait)
+        return self._seen(job, status)
 
     def _start(self, turn: Turn, job: Record, backend: Backend[Any], status: Status) -> Results:
         seen = self._seen(job, status)

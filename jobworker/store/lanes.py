@@ -69,7 +69,6 @@ class Lanes:
 
     def claim_tick_message(self, tick: str, patience: float) -> bool:
         """Whether beat should send this tick: not while the one before is still waiting."""
-        self._scripts.run("note_beat")
         return bool(
             self._scripts.run("claim_tick_message", tick=tick, patience=milliseconds(patience)).result
         )

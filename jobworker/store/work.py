@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 from typing import Literal, NamedTuple
 
 import msgspec
@@ -14,7 +15,9 @@ from jobworker.store.scripts import Scripts, milliseconds
 
 log = logging.getLogger(__name__)
 
-_OUTCOMES_A_CALL = 500
+_OUTCOMES_A_CALL = 200
+_IDS_A_CALL = 1000
+_MOST_IN_A_SURVEY = 20_000
 
 
 class StoredRun(msgspec.Struct, omit_defaults=True):
@@ -93,6 +96,13 @@ class SubmitClaim(NamedTuple):
     claimed_at: int
 
 
+class Survey(NamedTuple):
+    """When to claim all of a connection's jobs, for one listing."""
+
+    fewest: int
+    interval: float
+
+
 class Work:
     def __init__(self, scripts: Scripts) -> None:
         self._scripts = scripts
@@ -107,13 +117,22 @@ class Work:
         return [SubmitClaim(record, spec, now) for record, spec in pairs if record]
 
     def announce(
-        self, lease: str, job_id: str, *, endpoint: str, settle: float, memo: str | None, resolved: bool
+        self,
+        lease: str,
+        job_id: str,
+        *,
+        attempt: int | None = None,
+        endpoint: str,
+        settle: float,
+        memo: str | None,
+        resolved: bool,
     ) -> bool:
         """Note that a create call is about to be made. Returns whether to make it."""
         answer = self._scripts.run(
             "announce",
             lease=lease,
             id=job_id,
+            attempt=attempt,
             endpoint=endpoint,
             settle=milliseconds(settle),
             memo=memo,
@@ -127,17 +146,33 @@ class Work:
         self._commit("commit_submits", lease, outcomes, health, first_poll=first_poll)
 
     def claim_polls(
-        self, lease: str, *, calls: int, bulk_size: int, early: float, fill: float
+        self,
+        lease: str,
+        *,
+        calls: int,
+        bulk_size: int,
+        early: float,
+        fill: float,
+        survey: Survey | None = None,
     ) -> list[Record]:
-        answer = self._scripts.run(
-            "claim_polls",
-            lease=lease,
-            calls=calls,
-            bulk_size=bulk_size,
+        claim = partial(self._scripts.run, "claim_polls", lease=lease, calls=calls, bulk_size=bulk_size)
+        surveyed, texts, _ = claim(
             early=milliseconds(early),
             fill=milliseconds(fill),
+            survey_from=survey and survey.fewest,
+            interval=survey and milliseconds(survey.interval),
         )
-        return [record for record in map(_readable, answer.texts) if record]
+        while surveyed and len(texts) < min(surveyed["count"], _MOST_IN_A_SURVEY):
+            if not (more := claim(through=surveyed["through"]).texts):
+                break
+            texts += more
+        return [record for record in map(_readable, texts) if record]
+
+    def reschedule_polls(self, lease: str, ids: Sequence[str], wait: float) -> None:
+        """Commit polls that brought no news."""
+        for start in range(0, len(ids), _IDS_A_CALL):
+            batch = ids[start : start + _IDS_A_CALL]
+            self._scripts.run("reschedule_polls", lease=lease, ids=batch, wait=milliseconds(wait))
 
     def commit_polls(
         self,

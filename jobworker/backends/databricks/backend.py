@@ -1,6 +1,6 @@
 """The backend for Databricks."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from jobworker.backends.base import Backend, LogPage, Run, Status, Submission
@@ -11,6 +11,7 @@ from jobworker.backends.databricks.service import DatabricksService
 from jobworker.backends.databricks.settings import DatabricksSettings
 from jobworker.backends.databricks.spec import create_request
 from jobworker.backends.databricks.states import status_of
+from jobworker.backends.databricks.survey import Survey
 from jobworker.errors import Denied, InvalidSpec, RunMissing, Unavailable
 from jobworker.http import retried
 from jobworker.job import Json
@@ -25,6 +26,7 @@ class DatabricksBackend(Backend[DatabricksSettings]):
     def __init__(self, settings: DatabricksSettings, gate: Callable[[], None] = lambda: None) -> None:
         super().__init__(settings, gate)
         self._api = JobsApi(settings, self.http)
+        self._survey = Survey(self._api, memory=20 * settings.poll_interval)
 
     def check(self, spec: Json) -> None:
         create_request(spec, self.settings, job_id="", attempt=1)
@@ -50,10 +52,20 @@ class DatabricksBackend(Backend[DatabricksSettings]):
         details = self._api.get("runs/get", {"run_id": _number(run)}, RunDetails, run.handle.get("token"))
         if details.state is None and details.status is None:
             raise Unavailable(f"{self.http.host} described run {run.id} without its state")
-        status = status_of(details)
-        status.url = details.run_page_url or self._console_link(details.job_id, details.run_id)
-        status.raw = details
-        return status
+        return self._status(details)
+
+    @property
+    def survey_from(self) -> int:
+        return self._survey.pays_from
+
+    def survey(self, runs: Sequence[Run]) -> Mapping[str, Status]:
+        # The connection's own credential may not see a run that was made with another token.
+        listed = self._survey.active([run.id for run in runs if "token" not in run.handle])
+        statuses = {str(details.run_id): self._status(details) for details in listed}
+        # A listed run lacks its tasks, which an ending needs.
+        return {
+            run_id: status for run_id, status in statuses.items() if status.state and not status.state.ended
+        }
 
     @retried
     def cancel(self, run: Run) -> bool:
@@ -75,6 +87,12 @@ class DatabricksBackend(Backend[DatabricksSettings]):
 
     def service(self) -> DatabricksService:
         return DatabricksService(self._api)
+
+    def _status(self, details: RunDetails) -> Status:
+        status = status_of(details)
+        status.url = details.run_page_url or self._console_link(details.job_id, details.run_id)
+        status.raw = details
+        return status
 
     def _service_for(self, run: Run) -> DatabricksService:
         return DatabricksService(self._api, run.handle.get("token"))

@@ -10,7 +10,7 @@ from jobworker.errors import InvalidOption, Unavailable
 
 PageT = TypeVar("PageT", RunDetails, RunList)
 
-_LARGEST_PAGE = 25
+LARGEST_PAGE = 25
 # A run has at most 1,000 tasks, a hundred to a page. This leaves room for ten attempts at each.
 _MOST_TASK_PAGES = 100
 
@@ -51,7 +51,7 @@ class DatabricksService:
         """The workspace's runs without their tasks, newest first. Pages are fetched as they are read."""
         if active_only and completed_only:
             raise InvalidOption("active_only and completed_only exclude each other. Give one at most")
-        query: dict[str, str | int] = {"limit": _LARGEST_PAGE}
+        query: dict[str, str | int] = {"limit": LARGEST_PAGE}
         if job_id is not None:
             query["job_id"] = job_id
         if active_only or completed_only:

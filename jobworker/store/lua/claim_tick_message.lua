@@ -1,6 +1,7 @@
 -- Lets beat send a tick only if the one before has been run, so that none pile up while workers are down.
 -- In:  tick; patience, after which the one before is taken for lost.
 -- Out: whether to send it.
+call('HSET', key.ticks, 'beat', digits(now)) -- beat is alive, also if it holds the tick back
 local times = call('HMGET', key.ticks, args.tick, args.tick .. ':sent')
 local ran, sent = tonumber(times[1] or 0), tonumber(times[2] or 0)
 if ran < sent and now < sent + args.patience then

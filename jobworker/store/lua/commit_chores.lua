@@ -14,7 +14,7 @@ local function commit(outcome)
     job.stop_problem = outcome.problem
     save(job)
     local polls, soon = key.due .. 'poll:' .. connection, now + args.first_poll
-    if not outcome.problem and tonumber(call('ZSCORE', polls, id) or 0) > soon then
+    if not outcome.problem and (recall_poll(job) or tonumber(call('ZSCORE', polls, id) or 0) > soon) then
       schedule('poll:' .. connection, id, soon)
     end
   elseif kind == 'stray' then

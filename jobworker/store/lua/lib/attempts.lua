@@ -105,6 +105,15 @@ local function end_stopped(job)
   end_attempt(job, stop.state, job.stop, job.stop_error or stop.error, stop.retry)
 end
 
+-- Takes a job from the turn that is polling it, whose commit might not read the record again.
+local function recall_poll(job)
+  local recalled = false
+  for _, lease in ipairs(call('SMEMBERS', key.turns .. 'poll:' .. job.connection)) do
+    recalled = unclaim(lease, job.id) or recalled
+  end
+  return recalled
+end
+
 local function stop_run(job)
   schedule('stop:' .. job.connection, chore('stop', job.id, job.attempt, job), now)
 end

@@ -6,6 +6,9 @@ local changes = {}
 
 -- A record that is gone or damaged is nil: it must not fail the other jobs of its batch.
 local function decode(text)
+  if not text then
+    return nil
+  end
   local readable, job = pcall(cjson.decode, text)
   return readable and type(job) == 'table' and job.state and job or nil
 end
@@ -18,6 +21,10 @@ local function save(job)
   local text = cjson.encode(job)
   call('SET', key.job .. job.id, text)
   return text
+end
+
+local function slices_of(job)
+  return job.slices or {{connection = job.connection}}
 end
 
 local function index_of(job)
@@ -45,10 +52,6 @@ local function set_timer(job)
   elseif job.run_timeout or job.slices then
     call('ZREM', key.timers, job.id)
   end
-end
-
-local function make_ready(job)
-  call('ZADD', key.queue .. job.connection, 0 - (job.priority or 0), job.order .. job.id)
 end
 
 -- Takes the job out of whichever line it waits in.

@@ -1,9 +1,5 @@
 -- A slice is one way to run a job: a connection, a spec, dimensions, and how long to wait for it.
--- A record without `slices` has one. `slice` is the present one's number, from 0.
-local function slices_of(job)
-  return job.slices or {{connection = job.connection}}
-end
-
+-- A record's `slice` is the present one's number, from 0.
 local function spec_of(id, slice)
   if (slice or 0) > 0 then
     return call('HGET', key.later_specs .. id, digits(slice))
@@ -39,7 +35,7 @@ local function enqueue(job, delay, note, slice)
   if job.ready_at then
     call('ZADD', key.delayed .. job.connection, digits(job.ready_at), job.id)
   else
-    make_ready(job)
+    admit(job)
   end
   set_timer(job)
   stir('submit:' .. job.connection)

@@ -1,0 +1,92 @@
+"""Runs a turn's steps side by side, on as few threads as keep up."""
+
+import math
+import threading
+import time
+from collections import deque
+from collections.abc import Callable, Iterable
+from concurrent.futures import Executor
+from typing import Generic, TypeVar
+
+# Threads that only compete for the interpreter make each call dearer, so there are just enough of them
+# to get through the waiting steps in about this long.
+_PACE = 0.05
+_GLANCE = 0.02
+
+StepT = TypeVar("StepT")
+ResultT = TypeVar("ResultT")
+
+
+class Crew(Generic[StepT, ResultT]):
+    """Used by one thread, the turn's. `take` runs in others, and does not raise."""
+
+    def __init__(self, threads: Executor, most: int, take: Callable[[StepT], Iterable[ResultT]]) -> None:
+        self._threads, self._most, self._take = threads, most, take
+        self._waiting: deque[StepT] = deque()
+        self._results: list[ResultT] = []
+        self._began: dict[int, float] = {}
+        """When each thread began its present step."""
+        self._hands = 0
+        self._finished = 0
+        self._quickest = math.inf
+        self._changed = threading.Condition()
+
+    @property
+    def load(self) -> int:
+        """How many steps wait or run."""
+        with self._changed:
+            return len(self._waiting) + len(self._began)
+
+    @property
+    def busy(self) -> bool:
+        with self._changed:
+            return bool(self._waiting or self._began or self._results)
+
+    @property
+    def longest_step(self) -> float:
+        with self._changed:
+            return time.monotonic() - min(self._began.values(), default=time.monotonic())
+
+    def add(self, steps: Iterable[StepT]) -> None:
+        with self._changed:
+            self._waiting.extend(steps)
+            # The quickest step shows the service's own delay, without the waits for the interpreter.
+            step_time = self._quickest if self._finished else 0
+            self._hire(math.ceil(len(self._waiting) * step_time / _PACE) or 1)
+
+    def collect(self, timeout: float) -> list[ResultT]:
+        """What the steps have given, once all are done or `timeout` has passed."""
+        until = time.monotonic() + timeout
+        with self._changed:
+            while self._hands and (left := until - time.monotonic()) > 0:
+                finished = self._finished
+                self._changed.wait(min(left, _GLANCE))
+                if len(self._waiting) * _GLANCE > (self._finished - finished) * 4 * _PACE:
+                    self._hire(3 * self._hands)
+            results, self._results = self._results, []
+        return results
+
+    def _hire(self, wanted: int) -> None:
+        idle = self._hands - len(self._began)
+        for _ in range(min(wanted - idle, len(self._waiting) - idle, self._most - self._hands)):
+            self._hands += 1
+            self._threads.submit(self._work)
+
+    def _work(self) -> None:
+        me = threading.get_ident()
+        with self._changed:
+            while self._waiting:
+                step = self._waiting.popleft()
+                self._began[me] = began = time.monotonic()
+                self._changed.release()
+                try:
+                    results = self._take(step)
+                finally:
+                    self._changed.acquire()
+                del self._began[me]
+                self._results += results
+                self._finished += 1
+                self._quickest = min(self._quickest, time.monotonic() - began)
+            self._hands -= 1
+            if not self._hands:
+                self._changed.notify()

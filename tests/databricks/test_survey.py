@@ -1,0 +1,61 @@
+import pytest
+
+from jobworker.backends.base import Submission
+from jobworker.backends.databricks import DatabricksBackend
+from jobworker.simulators.service import FOREVER, Plan
+from tests.support.waiting import eventually
+
+
+@pytest.fixture
+def backend(databricks):
+    databricks.plan = Plan(duration=FOREVER)
+    backend = DatabricksBackend(DatabricksBackend.Settings.model_validate(databricks.settings()))
+    yield backend
+    backend.close()
+
+
+def launch(backend, name, count):
+    return [backend.submit(Submission(name, attempt, {"job_id": 42})) for attempt in range(count)]
+
+
+def test_a_survey_gives_the_active_runs_and_leaves_ended_ones_to_be_asked(databricks, backend):
+    ended, *active = launch(backend, "ours", 101)
+    databricks.runs[ended.id].finish()
+
+    statuses = backend.survey([ended, *active])
+    assert {run_id: status.state for run_id, status in statuses.items()} == {
+        run.id: "running" for run in active
+    }
+    assert databricks.count("list") == 4
+
+
+def test_a_list_of_other_peoples_runs_is_given_up_early_and_not_tried_again_soon(databricks, backend):
+    ours = launch(backend, "ours", 50)
+    launch(backend, "theirs", 300)
+
+    assert backend.survey(ours) == {}
+    assert databricks.count("list") <= 0.1 * len(ours)
+    assert backend.survey_from > len(ours)
+
+
+def test_the_list_is_not_paged_to_its_end_for_one_run_that_has_left_it(databricks, backend):
+    launch(backend, "theirs", 200)
+    ended, *active = launch(backend, "ours", 51)
+    databricks.runs[ended.id].finish()
+
+    assert (len(backend.survey([ended, *active])), databricks.count("list")) == (50, 3)
+
+
+def test_many_jobs_are_followed_by_listing_and_their_ends_confirmed_singly(rig, databricks):
+    rig.connect("etl", databricks, poll_interval=0.5)
+    databricks.plan = Plan(duration=FOREVER)
+    client = rig.client
+    jobs = client.submit_many("etl", [{"job_id": 42}] * 100)
+    rig.start()
+    eventually(lambda: len(client.list(state="running")) == 100)
+
+    lists, singles = databricks.count("list"), databricks.count("status")
+    eventually(lambda: databricks.count("list") >= lists + 6 * 4)
+    assert databricks.count("status") - singles < 100
+    databricks.runs[jobs[0].refresh().remote_id].finish("failed")
+    assert jobs[0].wait(30).state == "failed"
