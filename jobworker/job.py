@@ -96,6 +96,11 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     """Failed tries in a row at the attempt's present step."""
 
     @property
+    def delayed(self) -> bool:
+        """Whether, as of `changed_at`, it may not start yet."""
+        return self.state == State.QUEUED and (self.ready_at or 0) > self.changed_at
+
+    @property
     def slot_name(self) -> str | None:
         """What schedulers call the place where it runs, while it does."""
         if self.state == State.QUEUED or self.state.ended:

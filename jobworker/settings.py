@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
 from typing import Annotated, Any, Self
@@ -129,7 +130,7 @@ class Secret(Table):
     @classmethod
     def _from_text(cls, value: Any) -> Any:
         if isinstance(value, str):
-            return {"text": conceal(value)}
+            return {"text": value}
         if not isinstance(value, Mapping | cls):
             raise ValueError('must be text, { env = "NAME" } or { file = "path" }')
         return value
@@ -143,6 +144,13 @@ class Secret(Table):
     def _one_source(self) -> Self:
         if len(self.model_fields_set) != 1:
             raise ValueError("must name exactly one of env and file")
+        return self
+
+    @model_validator(mode="after")
+    def _masked_before_its_first_use(self) -> Self:
+        """A run may print a secret to a process that has made no call with it."""
+        with suppress(CredentialError):  # a producer need not have it
+            conceal(self.reveal(), lasting=True)
         return self
 
     def reveal(self) -> str:
@@ -219,6 +227,12 @@ class SchedulerSettings(SinkSettings):
     """Keep its jobs queued until it gives them a slot."""
     release_after: Duration | None = None
     """Let its jobs start unassigned once it has been down this long. By default they wait."""
+
+    @model_validator(mode="after")
+    def _hears_all_that_it_assigns(self) -> Self:
+        if self.assign and self.states != frozenset(State):
+            raise ValueError("a scheduler that assigns must hear of every change. Remove states")
+        return self
 
     @property
     def identity(self) -> object:

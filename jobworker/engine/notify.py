@@ -24,10 +24,19 @@ class SchedulerDelivery(Delivery):
         """A scheduler takes each message for the latest, so when in doubt it gets the present state."""
         if in_doubt:
             latest = {record.id: record for record in records}
-            present = zip(self._store.jobs.read(list(latest)), latest.values(), strict=True)
-            records = [found.record if found else last for found, last in present]
+            records = list((latest | self._store.rounds.present(list(latest))).values())
+        else:
+            records = self._with_delays_checked(records)
         try:
             super().hand_over(turn, list(map(self._router.in_full, records)), in_doubt=in_doubt)
         finally:
             if turn.lapsed:  # this call may have arrived after another worker's newer ones
                 self._store.outbox.repeat(self._name, list({record.id for record in records}))
+
+    def _with_delays_checked(self, records: Sequence[Record]) -> list[Record]:
+        """The news that a delay is over may overtake the change that began it, which must not undo it."""
+        present = self._store.rounds.present([record.id for record in records if record.delayed])
+        return [
+            job if (job := present.get(record.id)) and job.sequence == record.sequence else record
+            for record in records
+        ]

@@ -4,12 +4,14 @@ import logging
 from collections.abc import Iterator, Sequence
 from functools import partial
 from itertools import count, islice
+from operator import attrgetter
 from typing import Any
 
 from jobworker.config import Config
 from jobworker.engine.health import unhealthy
 from jobworker.engine.lane import INTERRUPTIONS
 from jobworker.engine.turn import Turn
+from jobworker.errors import NoAnswer, Unreachable
 from jobworker.job import Record
 from jobworker.redaction import excerpt
 from jobworker.routing import Router
@@ -28,29 +30,21 @@ class Steering:
     def __init__(
         self, name: str, scheduler: Scheduler[Any], config: Config, store: Store, router: Router
     ) -> None:
-        self._name, self._scheduler, self._config, self._store, self._router = (
-            name,
-            scheduler,
-            config,
-            store,
-            router,
-        )
+        self._name, self._scheduler = name, scheduler
+        self._config, self._store, self._router = config, store, router
         self._limits = {name: settings.max_active for name, settings in config.connections.items()}
         self._assigns = any(gate.assigns for gate in router.gates if gate.name == name)
 
     def run(self, turn: Turn) -> None:
-        health = None
-        if (
-            vacancies := self._store.rounds.begin(turn.lease, self._limits if self._assigns else {})
-        ) is not None:
-            health = self._round(turn, vacancies)
+        vacancies = self._store.rounds.begin(turn.lease, self._limits if self._assigns else {})
+        health = None if vacancies is None else self._round(turn, vacancies)
         turn.insist(lambda: self._store.lanes.end_turn(turn.lease, again=False, health=health))
 
     def close(self) -> None:
         """Its delivery closes the scheduler."""
 
     def _round(self, turn: Turn, vacancies: Sequence[Vacancy]) -> Health | None:
-        """One call that fails does not keep the others from being made."""
+        """One call that fails does not keep the others from being made, unless nobody answers."""
         health = Health()
         for step in (partial(self._assign, turn, vacancies), partial(self._stop, turn), self._call_back):
             try:
@@ -61,13 +55,15 @@ class Steering:
             except Exception as error:
                 health = unhealthy(error, self._config)
                 log.warning("scheduler %s did not answer: %s", self._name, health.problem)
+                if isinstance(error, NoAnswer | Unreachable):
+                    break
         return health
 
     def _assign(self, turn: Turn, vacancies: Sequence[Vacancy]) -> None:
         slots = {slot.name: slot for vacancy in vacancies for slot in self._free_slots(vacancy)}
         if not slots or not any(vacancy.queued for vacancy in vacancies):
             return
-        answers = self._scheduler.assign(list(slots.values()))
+        answers = self._scheduler.assign(sorted(slots.values(), key=attrgetter("connection")))
         jobs = self._its_jobs([answer.job_id for answer in answers])
         orders = [
             AssignOrder(
@@ -76,9 +72,8 @@ class Steering:
             for answer in answers
             if answer.job_id in jobs and (slot := slots.get(answer.slot))
         ]
-        self._warn_of(
-            "assignments", self._store.rounds.assign(turn.lease, orders, len(answers) - len(orders))
-        )
+        skipped = self._store.rounds.assign(turn.lease, orders, len(answers) - len(orders))
+        self._correct("assignments", skipped, jobs.keys() - {order.id for order in orders})
 
     def _free_slots(self, vacancy: Vacancy) -> Iterator[Slot]:
         """Slots go to the scheduler that their connection's dimensions route to, or that holds its jobs."""
@@ -99,9 +94,8 @@ class Steering:
             for answer in answers
             if (job := jobs.get(answer.job_id)) and answer.slot == job.slot_name
         ]
-        self._warn_of(
-            "cancellations", self._store.rounds.stop(turn.lease, orders, len(answers) - len(orders))
-        )
+        skipped = self._store.rounds.stop(turn.lease, orders, len(answers) - len(orders))
+        self._correct("cancellations", skipped, jobs.keys() - {order.id for order in orders})
 
     def _call_back(self) -> None:
         jobs = list(map(self._router.in_full, self._its_jobs(self._scheduler.callbacks()).values()))
@@ -111,9 +105,11 @@ class Steering:
 
     def _its_jobs(self, ids: Sequence[str]) -> dict[str, Record]:
         """A scheduler has no say over another's jobs, and is not told of them."""
-        records = (found.record for found in self._store.jobs.read(ids) if found)
+        records = self._store.rounds.present(ids).values()
         return {job.id: job for job in records if self._router.scheduler_of(job) == self._name}
 
-    def _warn_of(self, what: str, skipped: int) -> None:
+    def _correct(self, what: str, skipped: int, misjudged: set[str]) -> None:
+        """The scheduler hears again of the jobs whose orders were dropped here; the store sees to its own."""
+        self._store.outbox.repeat(self._name, list(misjudged))
         if skipped:
             log.warning("skipped %d wrong or stale %s from scheduler %s", skipped, what, self._name)

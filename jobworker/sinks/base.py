@@ -57,6 +57,7 @@ class Scheduler(Sink[SettingsT]):
     """A sink that also has a say in what runs. The engine routes jobs to it, and checks all that it says.
 
     Its records come with every slice spelled out, each with its connection's dimensions too.
+    `changed_at` is when a record was true. One that is `delayed` is sent again when the job may start.
     """
 
     Settings: ClassVar[type[SchedulerSettings]] = SchedulerSettings

@@ -5,10 +5,13 @@ from typing import Literal
 
 import msgspec
 
+from jobworker.job import Record
 from jobworker.routing import Gate
+from jobworker.store.jobs import decode_record
 from jobworker.store.scripts import Scripts, milliseconds
 
 _ORDERS_A_CALL = 200
+_READS_A_CALL = 250
 
 
 class Vacancy(msgspec.Struct):
@@ -57,6 +60,16 @@ class Rounds:
         """`None` while the scheduler is to be left alone."""
         allowed, texts, _ = self._scripts.run("begin_round", lease=lease, max_active=max_active)
         return [msgspec.json.decode(text, type=Vacancy) for text in texts] if allowed else None
+
+    def present(self, ids: Sequence[str]) -> dict[str, Record]:
+        """Those of the jobs that exist, dated now: a scheduler may ignore what is older than it knows."""
+        jobs = {}
+        for start in range(0, len(ids), _READS_A_CALL):
+            _, texts, now = self._scripts.run("read", ids=ids[start : start + _READS_A_CALL])
+            for job in map(decode_record, filter(None, texts)):
+                job.changed_at = now
+                jobs[job.id] = job
+        return jobs
 
     def assign(self, lease: str, orders: Sequence[AssignOrder], skipped: int) -> int:
         """Returns how many were skipped in all, those that the caller dropped included."""

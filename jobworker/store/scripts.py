@@ -17,7 +17,7 @@ from jobworker.redaction import redact
 
 LaneKind = Literal["submit", "poll", "stop", "deliver", "resume", "steer"]
 
-_LIBRARY = ("keys", "base", "outbox", "lanes", "jobs", "slices", "gates", "waiters", "attempts")
+_LIBRARY = ("keys", "base", "outbox", "lanes", "jobs", "gates", "slices", "waiters", "attempts")
 
 
 class Wake(msgspec.Struct, frozen=True):

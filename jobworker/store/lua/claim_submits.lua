@@ -23,16 +23,17 @@ for _, id in ipairs(pop_due(key.due .. lane, now, limit)) do
   end
 end
 
-for _, id in ipairs(pop_due(key.delayed .. connection, now, 500)) do
-  local job = load(id)
-  if job then
-    make_ready(job)
-  end
+-- Whether the job's last change may have left the outbox before its scheduler was configured.
+local function predates_outbox(job)
+  local oldest = decode(call('LINDEX', key.outbox, 0))
+  return outbox_bounds() > 0 and (not oldest or job.changed_at <= oldest.changed_at)
 end
 
+admit_delayed(connection, 500)
+
 local room = is_paused(connection) and 0 or math.min(limit - #ids, args.max_active - slots_in_use(connection))
-local all_gates = room > 0 and gates()
--- Jobs that are set aside take no room, so more are looked at, up to a bound.
+-- Jobs that were queued before their gate shut are set aside here. They take no room,
+-- so more are looked at, up to a bound.
 for _ = 1, room > 0 and room + 250 or 0 do
   local member = room > 0 and call('ZPOPMIN', key.queue .. connection)[1]
   if not member then
@@ -41,7 +42,11 @@ for _ = 1, room > 0 and room + 250 or 0 do
   local job = load(string.sub(member, 17)) -- past the 16 digits of its order
   if job and job.deadline_at and job.deadline_at <= now then
     request_stop(job, 'deadline')
-  elseif job and not park(job, all_gates) then
+  elseif job and park(job) then
+    if predates_outbox(job) then
+      remind_scheduler(job)
+    end
+  elseif job then
     job.lease, room = args.lease, room - 1
     begin_attempt(job)
     take(job, changes[#changes])

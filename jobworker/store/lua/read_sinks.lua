@@ -9,7 +9,7 @@ for _, sink in ipairs(call('ZRANGE', key.sinks, 0, -1)) do
       dropped = tonumber(state[1] or 0),
       dead_letters = call('LLEN', key.dead .. sink),
       problem = state[2] or call('HGET', key.lane .. 'steer:' .. sink, 'problem') or nil,
-    skipped = tonumber(call('HGET', key.lane .. 'steer:' .. sink, 'skipped') or 0),
+      skipped = tonumber(call('HGET', key.lane .. 'steer:' .. sink, 'skipped') or 0),
     }))
   end
 end
