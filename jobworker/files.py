@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import nullcontext
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
 
@@ -28,6 +28,8 @@ _WORDS = {
 }
 _PLAIN_TAGS = {None, *(f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map"))}
 
+T = TypeVar("T")
+
 
 class _Mistake(Exception):
     def __init__(self, cause: str, line: int | None = None) -> None:
@@ -37,19 +39,28 @@ class _Mistake(Exception):
 
 def read_spec(path: str | Path) -> Json:
     """The spec in a file, or on standard input for "-". Raises `InvalidSpec`, naming the file and line."""
+    return _read(path, dict, "a spec is one object of keys and values: the service's own request body")
+
+
+def read_slices(path: str | Path) -> list[Any]:
+    """The list of slices in a file, read as a spec is."""
+    return _read(path, list, "slices are a list of objects, with connection, spec, dimensions and wait")
+
+
+def _read(path: str | Path, shape: type[T], rule: str) -> T:
     suffix = Path(path).suffix.lower()
     try:
         text = _read_text(path)
-        is_json = suffix == ".json" or (suffix not in (".yaml", ".yml") and text.lstrip().startswith("{"))
-        spec = _parse_json(text) if is_json else _parse_yaml(text)
-        if not isinstance(spec, dict):
-            raise _Mistake("a spec is one object of keys and values: the service's own request body")
+        is_json = suffix == ".json" or (suffix not in (".yaml", ".yml") and text.lstrip()[0] in "{[")
+        content = _parse_json(text) if is_json else _parse_yaml(text)
+        if not isinstance(content, shape):
+            raise _Mistake(rule)
     except _Mistake as mistake:
         place = "standard input" if path == "-" else str(path)
         if mistake.line:
             place += f", line {mistake.line}"
         raise InvalidSpec(f"{place}: {mistake.cause}") from None
-    return spec
+    return content
 
 
 def _read_text(path: str | Path) -> str:

@@ -39,6 +39,16 @@ def parse_labels(pairs: list[str] | None) -> dict[str, str]:
     return labels
 
 
+def parse_dimensions(pairs: list[str] | None) -> dict[str, list[str]]:
+    dimensions: dict[str, list[str]] = {}
+    for pair in pairs or ():
+        key, _, value = pair.partition("=")
+        if not key or not value:
+            raise InvalidOption(f"--dimension {pair!r}: write KEY=VALUE, such as pool=gpu")
+        dimensions.setdefault(key, []).append(value)
+    return dimensions
+
+
 def parse_duration(flag: str, text: str | None) -> float | None:
     from jobworker.settings import seconds
 
