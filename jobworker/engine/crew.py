@@ -59,10 +59,12 @@ class Crew(Generic[StepT, ResultT]):
         until = time.monotonic() + timeout
         with self._changed:
             while self._hands and (left := until - time.monotonic()) > 0:
-                finished = self._finished
+                finished, cpu = self._finished, time.process_time()
                 self._changed.wait(min(left, _GLANCE))
-                if len(self._waiting) * _GLANCE > (self._finished - finished) * 4 * _PACE:
-                    self._hire(3 * self._hands)
+                done = self._finished - finished
+                behind = len(self._waiting) * _GLANCE > done * 4 * _PACE
+                if behind and (not done or time.process_time() - cpu < _GLANCE / 4):
+                    self._hire(2 * self._hands)
             results, self._results = self._results, []
         return results
 

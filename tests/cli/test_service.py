@@ -121,7 +121,7 @@ def test_the_command_lists_to_the_last_page_and_explains_itself(shell, shared_re
         assert len(shell.run("service", "etl", "list-jobs").stdout.splitlines()) == 120
         assert "machine-types" in shell.run("service", "etl").stdout
         assert "etl list-jobs [-h]" in shell.run("service", "etl", "list-jobs", "--help").stdout
-        assert "RequestId" in shell.run("service", "etl", "get-job", "nothing", status=3).stderr
+        assert "RequestId" in shell.run("service", "etl", "get-job", "nothing", status=2).stderr
         assert "Did you mean 'etl'" in shell.run("service", "elt", status=2).stderr
 
 

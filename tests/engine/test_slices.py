@@ -74,3 +74,14 @@ def test_every_slice_is_checked_at_submit(rig, submit, slices, error, message):
     with pytest.raises(error, match=message):
         rig.client.submit("gpu", {"job_id": 42}, slices=slices)
     assert rig.stored_keys() == set()
+
+
+def test_a_retry_with_a_corrected_spec_starts_at_the_slice_that_it_corrects(rig, submit, beast):
+    rig.client.pause("gpu")
+    beast.script("slow", Plan("failed"))
+    rig.start()
+    job = submit(0.1).wait(30)
+    rig.client.resume("gpu")
+
+    assert (job.retry(beast.spec("mended")).wait(30).state, job.connection) == ("succeeded", "cpu")
+    assert [run.name for run in beast.runs.values()] == ["slow", "mended"]

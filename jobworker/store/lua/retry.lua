@@ -9,5 +9,5 @@ if ARGV[2] then
   set_spec(job.id, job.slice, ARGV[2])
   job.digest = job.digest and args.digest
 end
-reopen(job)
+reopen(job, 0, ARGV[2] and job.slice)
 return true

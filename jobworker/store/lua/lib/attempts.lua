@@ -8,7 +8,7 @@ local WORKING_FIELDS = {
 }
 -- Why a job is stopped. A higher rank replaces a lower one.
 local STOPS = {
-  expired = {rank = 1, state = 'timed_out', error = 'no slice could be run within its wait'},
+  expired = {rank = 0, state = 'timed_out', error = 'no slice could be run within its wait'},
   preempted = {rank = 1, state = 'cancelled', error = 'the scheduler preempted the run', retry = true},
   remote = {rank = 2, state = 'failed', retry = true},
   run_timeout = {rank = 2, state = 'timed_out', error = 'the run took longer than run_timeout', retry = true},
@@ -161,13 +161,13 @@ local function postpone_submit(job, wait)
 end
 
 -- Queues an ended job again, with its retries and its deadline as new.
-local function reopen(job, delay)
+local function reopen(job, delay, slice)
   call('ZREM', key.ended, job.id)
   call('DEL', key.outputs .. job.id)
   archive_attempt(job, job.state)
   job.error, job.error_kind, job.retried = nil, nil, nil
   job.deadline_at = job.deadline and now + job.deadline
-  enqueue(job, delay, 'retry on request')
+  enqueue(job, delay, 'retry on request', slice)
 end
 
 -- Ends a lease and puts back up to `limit` of its claims. Returns how many it put back.
