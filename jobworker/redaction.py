@@ -1,7 +1,9 @@
 """Keeps secrets out of text that is stored, logged or shown."""
 
+import json
 from collections import OrderedDict
 from threading import Lock
+from urllib.parse import quote, quote_plus
 
 MASK = "[hidden]"
 
@@ -10,25 +12,41 @@ _SHORTEST = 6
 # Tokens rotate for as long as a worker lives, so only the most recently used are remembered.
 _REMEMBERED = 512
 
-_secrets: OrderedDict[str, None] = OrderedDict()
+_secrets: OrderedDict[str, set[str]] = OrderedDict()
+_lasting: set[str] = set()
 _lock = Lock()
 
 
-def conceal(secret: str) -> str:
-    """Have `redact` mask this value from now on. Returns it unchanged."""
+def conceal(secret: str, *, lasting: bool = False) -> str:
+    """Have `redact` mask this value from now on. Returns it unchanged.
+
+    `lasting` is for a value that is read only once, which rotating tokens would otherwise push out.
+    """
     if len(secret) >= _SHORTEST:
         with _lock:
-            _secrets[secret] = None
+            _secrets[secret] = _secrets.get(secret) or _spellings(secret)
+            if lasting:
+                _lasting.update(_secrets[secret])
             _secrets.move_to_end(secret)
             if len(_secrets) > _REMEMBERED:
                 _secrets.popitem(last=False)
     return secret
 
 
+def _spellings(secret: str) -> set[str]:
+    """As it may come back: inside JSON, a `repr` or a URL, or line by line in a log."""
+    in_json, raw = json.dumps(secret)[1:-1], secret.encode(errors="replace")
+    escaped = in_json, in_json.replace("/", r"\/"), json.dumps(secret, ensure_ascii=False)[1:-1]
+    in_url = quote(raw), quote(raw, safe=""), quote_plus(raw)
+    forms = {secret, repr(secret)[1:-1], *escaped, *in_url, *map(str.strip, secret.splitlines())}
+    return {form for form in forms if len(form) >= _SHORTEST}
+
+
 def redact(text: str) -> str:
     """Mask every secret that this process has used: services echo requests in their errors."""
     with _lock:
-        found = [secret for secret in _secrets if secret in text]
+        known = _lasting.union(*_secrets.values())
+    found = [secret for secret in known if secret in text]
     for secret in sorted(found, key=len, reverse=True):
         text = text.replace(secret, MASK)
     return text

@@ -22,7 +22,6 @@ from jobworker.errors import NoAnswer, ServiceError, Unavailable, Unreachable
 
 MAX_REPLY_BYTES = 32 * 1024 * 1024
 _POOLED_CONNECTIONS = 256
-_TLS_RECORD_BYTES = 16 * 1024
 
 
 class Transport:
@@ -158,12 +157,6 @@ class _PlainConnection(HTTPConnection):
         if connected not in futures.wait([connected], _time_left()).done:
             raise TimeoutError("timed out")
         connected.result()
-
-    def send(self, data: Any) -> None:
-        """Piece by piece, since a TLS socket's timeout restarts with each record."""
-        for start in range(0, len(data), _TLS_RECORD_BYTES):
-            self.sock.settimeout(_time_left())
-            super().send(data[start : start + _TLS_RECORD_BYTES])
 
     def request(self, *args: Any, **kwargs: Any) -> None:
         if self.sock is None:

@@ -3,10 +3,11 @@
 import base64
 import hashlib
 import hmac
+import re
 import time
 from collections.abc import Sequence
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 from pydantic import Field, field_validator
@@ -19,6 +20,8 @@ from jobworker.settings import Secret, SinkSettings
 from jobworker.sinks.base import Sink
 
 MAX_BODY_BYTES = 1024 * 1024
+# Long, and more than lower-case words: those may be in any run's outputs, which masking would spoil.
+_LIKE_A_TOKEN = re.compile(r"(?=.*[A-Z0-9]).{12,}")
 
 
 class WebhookSettings(SinkSettings):
@@ -29,6 +32,19 @@ class WebhookSettings(SinkSettings):
     @classmethod
     def _one_or_many(cls, value: Any) -> Any:
         return value if isinstance(value, list | tuple) else [value]
+
+    @field_validator("url")
+    @classmethod
+    def _masked(cls, url: str) -> str:
+        """The path or the query is often the webhook's credential, and urllib3 logs each request's line."""
+        address = urlsplit(url)
+        target = address._replace(scheme="", netloc="", fragment="").geturl()
+        values = (pair.partition("=")[2] or pair for pair in address.query.split("&"))
+        tokens = filter(_LIKE_A_TOKEN.fullmatch, (*address.path.split("/"), *values))
+        for private in (url, f"POST {target} HTTP", *tokens) if target.strip("/") else ():
+            conceal(private, lasting=True)
+            conceal(unquote(private), lasting=True)
+        return url
 
 
 class _Data(msgspec.Struct, gc=False):

@@ -1,6 +1,5 @@
 """Extra arguments, which a worker resolves just before it submits."""
 
-import json
 import os
 from collections.abc import Iterable
 
@@ -43,10 +42,9 @@ def resolve(name: str, argument: Argument) -> str:
 
 
 def conceal_variables(variables: Iterable[str]) -> None:
-    """Mask these variables' values, also as they look when a service echoes them in JSON."""
-    for variable in variables:
-        value = conceal(os.environ.get(variable, ""))
-        conceal(json.dumps(value)[1:-1])
+    """Mask these variables' values, and the Fernet key, which runs hold too."""
+    for variable in (*variables, _KEY_VARIABLE):
+        conceal(os.environ.get(variable, ""))
 
 
 def _variable(variable: str, argument_name: str) -> str:
