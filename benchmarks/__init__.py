@@ -1,0 +1,1 @@
+"""What jobworker costs, beside its peers. docs/performance.md has the method."""

@@ -1,0 +1,65 @@
+"""A measured figure, the reach that it is held to, and the arithmetic between figures."""
+
+from collections.abc import Sequence
+from statistics import median
+from typing import Literal
+
+from msgspec import Struct
+
+
+class Reach(Struct, frozen=True):
+    side: Literal["at least", "at most"]
+    bound: float
+
+
+def at_least(bound: float) -> Reach:
+    return Reach("at least", bound)
+
+
+def at_most(bound: float) -> Reach:
+    return Reach("at most", bound)
+
+
+class Figure(Struct, omit_defaults=True):
+    label: str
+    unit: str
+    samples: list[float]
+    """One for each repeat."""
+    reach: Reach | None = None
+    note: str = ""
+    bar: str | None = None
+    """Its name in the chart, if it is drawn."""
+
+    @property
+    def value(self) -> float:
+        return median(self.samples)
+
+    @property
+    def met(self) -> bool | None:
+        if self.reach is None:
+            return None
+        bound = self.reach.bound
+        return self.value >= bound if self.reach.side == "at least" else self.value <= bound
+
+
+def ratio(label: str, top: Figure, bottom: Figure, reach: Reach | None = None) -> Figure:
+    """The ratio of the medians. Its spread runs from the worst pairing of repeats to the best."""
+    if top.unit != bottom.unit:
+        raise ValueError(f"cannot divide {top.unit} by {bottom.unit}")
+    least, most = min(top.samples) / max(bottom.samples), max(top.samples) / min(bottom.samples)
+    return Figure(label, "x", [least, top.value / bottom.value, most], reach)
+
+
+def share_on_time(gaps: Sequence[float], waits: Sequence[float], *, runs: int, limit: float) -> float:
+    """The share of polls that came within `limit` of the one before.
+
+    `waits` has the time since each run's last poll. A run that is overdue, or was never polled, counts as
+    one late poll, so that starving a run cannot improve the figure.
+    """
+    starved = sum(wait > limit for wait in waits) + runs - len(waits)
+    return sum(gap <= limit for gap in gaps) / (len(gaps) + starved)
+
+
+def rounds_covered(gaps: Sequence[float], *, runs: int, interval: float) -> float:
+    """How many rounds these polls amount to. An early poll earns a part of its share, a late one no more."""
+    return sum(min(gap, interval) for gap in gaps) / (runs * interval)

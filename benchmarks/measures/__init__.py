@@ -1,0 +1,20 @@
+"""Each measure is a module with `measure(effort)`. The first line of its docstring is its title."""
+
+from benchmarks.measures import (
+    events,
+    footprint,
+    growth,
+    latency,
+    listing,
+    poll,
+    scale,
+    short,
+    slow,
+    submit,
+    workers,
+)
+
+MEASURES = {
+    module.__name__.rpartition(".")[2]: module
+    for module in (poll, listing, short, submit, events, latency, scale, footprint, slow, growth, workers)
+}

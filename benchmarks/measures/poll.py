@@ -1,0 +1,94 @@
+"""CPU for one job's poll"""
+
+import sys
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from statistics import median
+
+import requests
+
+from benchmarks.effort import Effort
+from benchmarks.figures import Figure, at_least, at_most, ratio
+from benchmarks.fleet import Fleet
+from benchmarks.meter import Usage, await_polls, watch
+from benchmarks.peers.systems import Dbos, NotInstalled, PlainCelery, Temporal
+from benchmarks.service import Service
+from benchmarks.service.replies import beast_id
+
+Peer = Callable[[Service], PlainCelery | Temporal | Dbos]
+
+# Polls a second. Each system gets a load that it can carry, yet one that dwarfs its cost when idle.
+_CELERY_LOAD, _SINGLE_LOAD, _BULK_LOAD = 150, 750, 7500
+_OTHER_PEERS: dict[str, tuple[Peer, int]] = {
+    "Temporal, activity loop": (partial(Temporal, style="loop"), 25),
+    "Temporal, heartbeats": (partial(Temporal, style="heartbeat"), 150),
+    "DBOS": (Dbos, 100),
+}
+
+
+def measure(effort: Effort) -> list[Figure]:
+    celery = _cost("Celery chain", _peer(effort, PlainCelery, _CELERY_LOAD))
+    others = []
+    for name, (peer, load) in _OTHER_PEERS.items():
+        try:
+            others.append(_cost(name, _peer(effort, peer, load)))
+        except NotInstalled as error:
+            print(f"skipped {name}: {error}", file=sys.stderr)
+    bare = _bare_call(effort)
+    windows = _jobworker(effort, "beast", _SINGLE_LOAD)
+    single = _cost("jobworker, a call each", windows)
+    light = _cost("jobworker, at Celery's load", _jobworker(effort, "beast", _CELERY_LOAD))
+    bulk = _cost("jobworker, bulk calls", _jobworker(effort, "pai-dlc", _BULK_LOAD))
+    figures = [celery, *others, bare, single, light, bulk]
+    figures.append(ratio("Celery chain / jobworker, a call each", celery, single, at_least(6)))
+    if others:
+        best = min(others, key=lambda figure: figure.value)
+        figures.append(ratio("the best other peer / jobworker, a call each", best, single, at_least(3)))
+        figures[-1].note = f"{best.label}; {len(others)} of {len(_OTHER_PEERS)} ran"
+    capacity = [15_000 / window.ms_a_poll("store") for window in windows]
+    return [
+        *figures,
+        ratio("jobworker, a call each / bare call", single, bare, at_most(1.3)),
+        ratio("Celery chain / jobworker, bulk calls", celery, bulk, at_least(50)),
+        Figure("jobs that would fill Redis' core, a call each", "jobs", capacity, note="at a 15 s interval"),
+    ]
+
+
+def _cost(name: str, windows: Sequence[Usage]) -> Figure:
+    rate = median(window.polls_a_second for window in windows)
+    store = median(window.cores("store") / window.cores() for window in windows)
+    note = f"{rate:,.0f} polls a second; {store:.0%} in the store"
+    return Figure(name, "ms", [window.ms_a_poll() for window in windows], note=note, bar=name)
+
+
+def _peer(effort: Effort, peer: Peer, load: int) -> Sequence[Usage]:
+    runs = load * effort.interval
+    with Service() as service, peer(service) as system:
+        system.follow(runs, effort.interval)
+        await_polls(system, service, runs)
+        time.sleep(effort.interval)
+        return watch(system, service, seconds=effort.window, repeats=effort.repeats)
+
+
+def _jobworker(effort: Effort, kind: str, load: int) -> Sequence[Usage]:
+    runs = load * effort.interval
+    with Service() as service, Fleet(service, kind, interval=effort.interval) as fleet:
+        fleet.follow(runs)
+        await_polls(fleet, service, runs)
+        fleet.grow_up()
+        return watch(fleet, service, seconds=effort.window, repeats=effort.repeats)
+
+
+def _bare_call(effort: Effort) -> Figure:
+    with Service() as service, requests.Session() as session:
+
+        def ms_a_call(calls: int) -> float:
+            began = time.process_time()
+            for number in range(calls):
+                session.get(f"{service.url}/job/requests/{beast_id(number)}", timeout=30)
+            return 1000 * (time.process_time() - began) / calls
+
+        ms_a_call(100)
+        samples = [ms_a_call(1000) for _ in range(effort.repeats)]
+    return Figure("bare `requests` call", "ms", samples, bar="bare requests call")

@@ -1,0 +1,62 @@
+"""The loopback service that every system calls, in a process of its own."""
+
+import json
+import sys
+from typing import Any
+
+import msgspec
+import requests
+
+from benchmarks.processes import HOST, System, free_port, listens
+
+
+class Counts(msgspec.Struct):
+    """Totals since the service started."""
+
+    calls: int = 0
+    creates: int = 0
+    polls: int = 0
+    """Each run that a reply described, other people's aside."""
+    runs_polled: int = 0
+    events: int = 0
+    last_create: float = 0
+    """By `time.monotonic`, which processes share."""
+
+
+class Timing(msgspec.Struct):
+    gaps: list[float]
+    """The seconds between two polls of a run, for each poll since this was last asked."""
+    waits: list[float]
+    """The seconds since each run's last poll."""
+    calls: int
+    """The total, at the same instant."""
+
+
+class Behaviour(msgspec.Struct):
+    delay: float = 0
+    """Of each reply."""
+    polls_to_end: int | None = None
+    """The poll at which a run has succeeded. By default, none ever ends."""
+    strangers: int = 0
+    """Other people's active Databricks runs, for each of ours."""
+
+
+class Service(System):
+    def __init__(self, **behaviour: Any) -> None:
+        self._behaviour = behaviour
+
+    def set_up(self) -> None:
+        port = free_port()
+        self.url = f"http://{HOST}:{port}"
+        self._session = self.cleanup.enter_context(requests.Session())
+        self.start("service", [sys.executable, "-m", __name__, str(port), json.dumps(self._behaviour)])
+        self.until("the service", lambda: listens(port))
+
+    def counts(self) -> Counts:
+        return msgspec.json.decode(self._ask("counts"), type=Counts)
+
+    def timing(self) -> Timing:
+        return msgspec.json.decode(self._ask("timing"), type=Timing)
+
+    def _ask(self, what: str) -> bytes:
+        return self._session.get(f"{self.url}/bench/{what}", timeout=60).content
