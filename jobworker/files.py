@@ -1,21 +1,22 @@
-"""Reads a spec from a JSON or YAML file, without changing what its author wrote."""
+"""Reads specs from JSON, YAML or JSON Lines, without changing what their author wrote."""
 
 import json
 import re
 import sys
 from collections.abc import Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, TypeVar
 
 import yaml
 
-from jobworker.errors import InvalidSpec
+from jobworker.errors import InvalidOption, InvalidSpec
 from jobworker.job import Json
 from jobworker.spec import MAX_SPEC_BYTES, MAX_SPEC_DEPTH
 
 # Indentation and comments make a file larger than the spec in it.
 MAX_FILE_BYTES = 4 * MAX_SPEC_BYTES
+MAX_LINES_BYTES = 256 * 1024 * 1024
 
 _TOO_DEEP = f"the spec is more than {MAX_SPEC_DEPTH} levels deep"
 _JSON_TOKEN = re.compile(r'(?P<text>"(?:[^"\\]|\\.)*+")(?P<colon>\s*:)?|[\[\]{}]|NaN|Infinity')
@@ -47,30 +48,81 @@ def read_slices(path: str | Path) -> list[Any]:
     return _read(path, list, "slices are a list of objects, with connection, spec, dimensions and wait")
 
 
+class Items(list[Json]):
+    """Items for `submit_many`, and in `lines` the line that each came from."""
+
+    def __init__(self, path: str | Path, by_line: dict[int, Json]) -> None:
+        super().__init__(by_line.values())
+        self.path, self.lines = path, list(by_line)
+
+    @contextmanager
+    def errors_by_line(self) -> Iterator[None]:
+        """Within it, an error of `submit_many` about "item N" names the file and the line instead."""
+        try:
+            yield
+        except (InvalidSpec, InvalidOption) as error:
+            if not (item := re.match(r"item (\d+): ", str(error))):
+                raise
+            place = _place(self.path, self.lines[int(item[1])])
+            raise type(error)(f"{place}: {str(error)[item.end() :]}") from None
+
+
+def read_items(path: str | Path) -> Items:
+    """JSON Lines, each a spec or `{"spec": ..., "key": ...}`. Blank lines are skipped."""
+    by_line = {}
+    with _naming(path):
+        too_large = _Mistake(f"is over {MAX_LINES_BYTES >> 20} MiB. Split it")
+        # Not `splitlines`, which also breaks at characters that JSON allows within text.
+        for number, line in enumerate(_read_text(path, MAX_LINES_BYTES, too_large).split("\n"), 1):
+            try:
+                if line.strip():
+                    # Files that were joined keep a byte-order mark each.
+                    by_line[number] = _parse_item(line.removeprefix("\ufeff").rstrip())
+            except _Mistake as mistake:
+                raise _Mistake(mistake.cause, number) from None
+    return Items(path, by_line)
+
+
+def _parse_item(line: str) -> Json:
+    if len(line) > MAX_FILE_BYTES:
+        raise _too_large()
+    if not (line.lstrip().startswith("{") and line.endswith("}")):
+        raise _Mistake("each line must be one whole JSON object, with no comma after it")
+    item: Json = _parse_json(line)
+    return item
+
+
 def _read(path: str | Path, shape: type[T], rule: str) -> T:
     suffix = Path(path).suffix.lower()
-    try:
-        text = _read_text(path)
+    with _naming(path):
+        text = _read_text(path, MAX_FILE_BYTES, _too_large())
         is_json = suffix == ".json" or (suffix not in (".yaml", ".yml") and text.lstrip()[0] in "{[")
         content = _parse_json(text) if is_json else _parse_yaml(text)
         if not isinstance(content, shape):
             raise _Mistake(rule)
-    except _Mistake as mistake:
-        place = "standard input" if path == "-" else str(path)
-        if mistake.line:
-            place += f", line {mistake.line}"
-        raise InvalidSpec(f"{place}: {mistake.cause}") from None
     return content
 
 
-def _read_text(path: str | Path) -> str:
+@contextmanager
+def _naming(path: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except _Mistake as mistake:
+        raise InvalidSpec(f"{_place(path, mistake.line)}: {mistake.cause}") from None
+
+
+def _place(path: str | Path, line: int | None) -> str:
+    return ("standard input" if path == "-" else str(path)) + (f", line {line}" if line else "")
+
+
+def _read_text(path: str | Path, limit: int, too_large: _Mistake) -> str:
     try:
         with nullcontext(sys.stdin.buffer) if path == "-" else Path(path).open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
+            data = file.read(limit + 1)
     except OSError as error:
         raise _Mistake(f"cannot be read: {error.strerror}") from None
-    if len(data) > MAX_FILE_BYTES:
-        raise _too_large()
+    if len(data) > limit:
+        raise too_large
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:

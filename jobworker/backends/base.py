@@ -6,7 +6,7 @@ bookkeeping. One instance serves many threads at once.
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any, ClassVar, Generic, TypeVar
 
@@ -33,6 +33,20 @@ class Submission:
     def mark(self) -> str:
         """This attempt's idempotency token or tag: 35 lower-case letters, digits and hyphens."""
         return mark_of(self.job_id, self.attempt)
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    """A create call that is shown and not made."""
+
+    method: str | None
+    """`None` if the backend does not say how it calls. `body` is then the spec."""
+    url: str
+    headers: Mapping[str, str]
+    body: Json
+
+    def as_dict(self) -> Json:
+        return asdict(self)
 
 
 @dataclass(slots=True)
@@ -118,6 +132,14 @@ class Backend(ABC, Generic[SettingsT]):
         `Refused` fails the job. `Throttled`, `CredentialError` and `Unreachable` say that no run
         was made. Any other error leaves the outcome unknown.
         """
+
+    def preview(self, submission: Submission) -> Request:
+        """What `submit` would send, with `MASK` for each secret. Makes no call and reads no secret."""
+        return Request(None, self.settings.url, {}, submission.spec)
+
+    def verify(self) -> bool:
+        """Try the address and the credentials with a call that changes nothing. `False` if there is none."""
+        return False
 
     def find(self, submission: Submission) -> Found | None:
         """The runs that carry the attempt's mark, ended ones too. `None` if the service cannot say.

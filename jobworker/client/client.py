@@ -7,10 +7,12 @@ from datetime import datetime
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, Unpack
 
+from jobworker.backends.base import Request
 from jobworker.client.bulk import BulkResult, CancelMany, RetryMany
 from jobworker.client.diagnosis import Diagnosis, diagnose
 from jobworker.client.filters import Filters, matching
 from jobworker.client.job import Job
+from jobworker.client.preview import preview
 from jobworker.client.waiting import watch
 from jobworker.config import ConfigSource, load_config
 from jobworker.engine.connections import Connections
@@ -54,6 +56,10 @@ class Client:
         return [
             Job(self, Snapshot(record, {})) for record in self._intake.submit_many(connection, specs, options)
         ]
+
+    def preview(self, connection: str, spec: Json, **options: Unpack[OptionValues]) -> Request:
+        """Check as `submit` does, and return the first create request, secrets hidden. Nothing is stored."""
+        return preview(self.connections, connection, spec, options)
 
     def attach(self, connection: str, remote_id: str | int, **options: Unpack[OptionValues]) -> Job:
         """Follow a run that something else started. Attaching it again gives the same job."""

@@ -5,12 +5,13 @@ from typing import Annotated, TypeVar
 
 import msgspec
 
+from jobworker.backends.base import Request
 from jobworker.backends.beast.boxer import Boxer
 from jobworker.backends.beast.settings import BeastSettings
 from jobworker.errors import CredentialError, Denied, Unavailable
 from jobworker.http import Http, Reply, retried, segment
 from jobworker.job import Json
-from jobworker.redaction import excerpt
+from jobworker.redaction import MASK, excerpt
 
 T = TypeVar("T")
 
@@ -25,6 +26,10 @@ class _Unauthorized(CredentialError):
     """A 401, which a new token may mend."""
 
 
+def _submit_path(job_name: str) -> str:
+    return f"/job/submit/{segment(job_name)}"
+
+
 class Api:
     def __init__(self, settings: BeastSettings, http: Http) -> None:
         self._http = http
@@ -36,7 +41,7 @@ class Api:
 
     def create(self, job_name: str, body: Json) -> str:
         """Start a run, and return its id. Only a 401, which starts nothing, is repeated."""
-        path = f"/job/submit/{segment(job_name)}"
+        path = _submit_path(job_name)
         reply = self._authorized(lambda token: self._request("POST", path, token, body))
         if reply.status == 403:  # the same credential has just looked the tag up, so this is about the job
             raise Denied(str(reply.failure()))
@@ -47,6 +52,11 @@ class Api:
                 f"{reply.host} answered {reply.status} in place of 202: {excerpt(reply.text, 200)!r}"
             )
         return reply.json(_Acceptance).id
+
+    def preview(self, job_name: str, body: Json) -> Request:
+        login = {"Authorization": f"Bearer {MASK}"} if self._boxer else {}
+        url = self._http.base_url + _submit_path(job_name)
+        return Request("POST", url, login | {"Content-Type": "application/json"}, body)
 
     def get(self, path: str, shape: type[T]) -> T | None:
         """The reply as `shape`, or `None` for a 404."""

@@ -7,7 +7,7 @@ import msgspec
 from cryptography.fernet import Fernet
 
 from jobworker.errors import Refused
-from jobworker.redaction import conceal
+from jobworker.redaction import MASK, conceal
 
 _KEY_VARIABLE = "RUNTIME_ENCRYPTION_KEY"
 
@@ -38,6 +38,15 @@ def resolve(name: str, argument: Argument) -> str:
                 f"extraArgs.{name}: {_KEY_VARIABLE} must be a Fernet key: 32 bytes in URL-safe base64"
             ) from None
         text = fernet.encrypt(os.fsencode(text)).decode()
+    return _quoted(text, argument)
+
+
+def masked(name: str, argument: Argument) -> str:
+    """Like `resolve`, without what is read from the environment or is to be encrypted."""
+    return _quoted(MASK if argument.env or argument.encrypt else str(argument.value), argument)
+
+
+def _quoted(text: str, argument: Argument) -> str:
     return f"'{text}'" if argument.quote else text
 
 

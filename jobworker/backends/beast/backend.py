@@ -4,9 +4,9 @@ import time
 from collections.abc import Callable
 from typing import Any
 
-from jobworker.backends.base import Backend, Found, LogPage, Run, Status, Submission
+from jobworker.backends.base import Backend, Found, LogPage, Request, Run, Status, Submission
 from jobworker.backends.beast.api import Api
-from jobworker.backends.beast.arguments import conceal_variables
+from jobworker.backends.beast.arguments import conceal_variables, masked, resolve
 from jobworker.backends.beast.service import BeastService
 from jobworker.backends.beast.settings import BeastSettings
 from jobworker.backends.beast.spec import Spec, parse
@@ -44,7 +44,16 @@ class BeastBackend(Backend[BeastSettings]):
 
     def submit(self, submission: Submission) -> Run:
         spec = parse(submission.spec)
-        return self._run(self._api.create(spec.job_name, spec.body(submission.mark)), spec)
+        body = spec.body(submission.mark, resolve)
+        return self._run(self._api.create(spec.job_name, body), spec)
+
+    def preview(self, submission: Submission) -> Request:
+        spec = parse(submission.spec)
+        return self._api.preview(spec.job_name, spec.body(submission.mark, masked))
+
+    def verify(self) -> bool:
+        self._service.runs_tagged("jobworker-doctor")
+        return True
 
     def find(self, submission: Submission) -> Found:
         spec = parse(submission.spec)

@@ -1,12 +1,12 @@
 """A Beast spec: the submit body plus `jobName`."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import msgspec
 
-from jobworker.backends.beast.arguments import Argument, Plain, resolve
+from jobworker.backends.beast.arguments import Argument, Plain
 from jobworker.errors import InvalidSpec, suggest
 from jobworker.job import Json
 
@@ -70,7 +70,7 @@ class Spec:
         """The environment variables that the arguments read."""
         return sorted({argument.env for argument in self.arguments.values() if argument.env})
 
-    def body(self, mark: str) -> Json:
+    def body(self, mark: str, resolve: Callable[[str, Argument], str]) -> Json:
         arguments = {name: resolve(name, argument) for name, argument in self.arguments.items()}
         return self.fields | {"extraArgs": arguments, "clientTag": self.client_tag or mark}
 

@@ -4,12 +4,14 @@ import re
 from collections.abc import Mapping
 from typing import TypeVar
 
+from jobworker.backends.base import Request
 from jobworker.backends.databricks.oauth import OAuth
 from jobworker.backends.databricks.replies import Problem
 from jobworker.backends.databricks.settings import DatabricksSettings
 from jobworker.errors import CredentialError, Denied, RunMissing, ServiceError, Throttled, Unavailable
 from jobworker.http import Http, Reply, retried
 from jobworker.job import Json
+from jobworker.redaction import MASK
 
 T = TypeVar("T")
 Query = Mapping[str, str | int]
@@ -41,13 +43,19 @@ class JobsApi:
     def post(self, route: str, body: Json, shape: type[T], token_name: str | None) -> T:
         return self._call("POST", route, None, body, token_name).json(shape)
 
+    def preview(self, route: str, body: Json) -> Request:
+        headers = {"Authorization": f"Bearer {MASK}", "Content-Type": "application/json"}
+        return Request("POST", self._http.base_url + self._path(route), headers, body)
+
+    def _path(self, route: str) -> str:
+        return f"/api/{self._settings.api_version}/jobs/{route}"
+
     def _call(
         self, method: str, route: str, query: Query | None, body: Json | None, token_name: str | None
     ) -> Reply:
         def send(token: str) -> Reply:
-            path = f"/api/{self._settings.api_version}/jobs/{route}"
             headers = {"Authorization": f"Bearer {token}"}
-            return self._http.request(method, path, params=query, json=body, headers=headers)
+            return self._http.request(method, self._path(route), params=query, json=body, headers=headers)
 
         try:
             reply = send(token := self._token(token_name))

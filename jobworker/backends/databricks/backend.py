@@ -3,13 +3,13 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from jobworker.backends.base import Backend, LogPage, Run, Status, Submission
+from jobworker.backends.base import Backend, LogPage, Request, Run, Status, Submission
 from jobworker.backends.databricks.api import JobsApi
-from jobworker.backends.databricks.replies import Created, RunDetails
+from jobworker.backends.databricks.replies import Created, RunDetails, RunList
 from jobworker.backends.databricks.results import cause_of, logs_of, outputs_of
 from jobworker.backends.databricks.service import DatabricksService
 from jobworker.backends.databricks.settings import DatabricksSettings
-from jobworker.backends.databricks.spec import create_request
+from jobworker.backends.databricks.spec import CreateRequest, create_request
 from jobworker.backends.databricks.states import status_of
 from jobworker.backends.databricks.survey import Survey
 from jobworker.errors import Denied, InvalidSpec, RunMissing, Unavailable
@@ -37,16 +37,23 @@ class DatabricksBackend(Backend[DatabricksSettings]):
         except InvalidSpec as error:
             # The producer's config allowed the spec and ours does not. Databricks has given no verdict.
             raise Denied(f"this worker's config does not allow the spec: {error}") from None
-        saved_job_id = request.saved_job_id
-        route = "runs/submit" if saved_job_id is None else "run-now"
-        body = {**request.body, "idempotency_token": submission.mark}
+        route, body = _create_call(request, submission.mark)
         run_id = self._api.post(route, body, Created, request.token_name).run_id
         handle = {"token": request.token_name, "output_prefix": request.output_prefix}
         return Run(
             str(run_id),
-            self._console_link(saved_job_id, run_id),
+            self._console_link(request.saved_job_id, run_id),
             {key: value for key, value in handle.items() if value is not None},
         )
+
+    def preview(self, submission: Submission) -> Request:
+        request = create_request(submission.spec, self.settings, submission.job_id, submission.attempt)
+        return self._api.preview(*_create_call(request, submission.mark))
+
+    def verify(self) -> bool:
+        for token_name in (None, *self.settings.tokens):
+            self._api.get("runs/list", {"limit": 1}, RunList, token_name)
+        return True
 
     def poll(self, run: Run) -> Status:
         details = self._api.get("runs/get", {"run_id": _number(run)}, RunDetails, run.handle.get("token"))
@@ -99,6 +106,11 @@ class DatabricksBackend(Backend[DatabricksSettings]):
 
     def _console_link(self, job_id: int | str | None, run_id: int) -> str | None:
         return None if job_id is None else f"{self.settings.url}/#job/{job_id}/run/{run_id}"
+
+
+def _create_call(request: CreateRequest, mark: str) -> tuple[str, Json]:
+    route = "runs/submit" if request.saved_job_id is None else "run-now"
+    return route, {**request.body, "idempotency_token": mark}
 
 
 def _number(run: Run) -> int:

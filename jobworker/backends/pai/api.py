@@ -11,11 +11,13 @@ from urllib.parse import urlsplit
 
 import msgspec
 
+from jobworker.backends.base import Request
 from jobworker.backends.pai.settings import PaiSettings
 from jobworker.backends.pai.signing import sign
 from jobworker.errors import CredentialError, Denied, RunMissing, ServiceError, Throttled, Unavailable
 from jobworker.http import Http, Reply, retried
 from jobworker.job import Json
+from jobworker.redaction import MASK
 
 T = TypeVar("T")
 
@@ -88,6 +90,16 @@ class PaiApi:
         if not reply.ok:
             raise _failure(reply, method)
         return reply.json(shape)
+
+    def preview(self, action: str, path: str, body: Json) -> Request:
+        """A POST, without the headers that signing adds anew to each call."""
+        headers = {
+            "Authorization": MASK,
+            "Content-Type": "application/json",
+            "x-acs-action": action,
+            "x-acs-version": self._version,
+        }
+        return Request("POST", self._http.base_url + path, headers, body)
 
     @retried
     def read(

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ClassVar
 
-from jobworker.backends.base import Backend, Found, LogPage, Run, Status, Submission
+from jobworker.backends.base import Backend, Found, LogPage, Request, Run, Status, Submission
 from jobworker.backends.pai.api import PAGE_SIZE, PaiApi
 from jobworker.backends.pai.dlc.logs import Cursor, next_page, tail
 from jobworker.backends.pai.dlc.replies import JOBS, Created, DlcJob, JobDetails
@@ -53,6 +53,13 @@ class DlcBackend(Backend[DlcSettings]):
     def submit(self, submission: Submission) -> Run:
         body = create_body(submission, self.settings.workspace_id)
         return Run(self._api.call("CreateJob", "POST", JOBS, Created, body=body).job_id)
+
+    def preview(self, submission: Submission) -> Request:
+        return self._api.preview("CreateJob", JOBS, create_body(submission, self.settings.workspace_id))
+
+    def verify(self) -> bool:
+        next(self._service.list_jobs(tags={MARK_TAG: "jobworker-doctor"}), None)
+        return True
 
     def find(self, submission: Submission) -> Found:
         mark = submission.mark

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from jobworker.backends.base import Request
 from jobworker.backends.pai.api import PaiApi, Query
 from jobworker.backends.pai.pipeline.replies import (
     Acknowledged,
@@ -34,6 +35,9 @@ class PipelineApi:
 
     def create(self, body: Json) -> str:
         return self._api.call("CreatePipelineRun", "POST", _RUNS, Created, body=body).pipeline_run_id
+
+    def preview(self, body: Json) -> Request:
+        return self._api.preview("CreatePipelineRun", _RUNS, body)
 
     def start(self, run_id: str) -> None:
         self._api.call("StartPipelineRun", "PUT", f"{_path(run_id)}/start", Acknowledged)

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from jobworker.backends.base import Backend, Found, LogPage, Node, Run, Status, Submission
+from jobworker.backends.base import Backend, Found, LogPage, Node, Request, Run, Status, Submission
 from jobworker.backends.pai.pipeline import logs
 from jobworker.backends.pai.pipeline.api import PipelineApi
 from jobworker.backends.pai.pipeline.replies import PipelineNode, PipelineRun
@@ -59,7 +59,14 @@ class PipelineBackend(Backend[PipelineSettings]):
 
     def submit(self, submission: Submission) -> Run:
         spec = parse(submission.spec, self.settings.workspace_id)
-        return self._run(self._api.create(spec.fields | {"Name": spec.marked_name(submission.mark)}), spec)
+        return self._run(self._api.create(spec.body(submission.mark)), spec)
+
+    def preview(self, submission: Submission) -> Request:
+        return self._api.preview(parse(submission.spec, self.settings.workspace_id).body(submission.mark))
+
+    def verify(self) -> bool:
+        next(self._api.runs({"PageSize": 1}), None)
+        return True
 
     def find(self, submission: Submission) -> Found:
         spec = parse(submission.spec, self.settings.workspace_id)

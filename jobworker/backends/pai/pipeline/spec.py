@@ -53,6 +53,9 @@ class Spec:
     manual_start: bool
     fail_fast: bool
 
+    def body(self, mark: str) -> Json:
+        return self.fields | {"Name": self.marked_name(mark)}
+
     def marked_name(self, mark: str) -> str:
         return f"{self.name}-{mark}"
 

@@ -1,0 +1,45 @@
+"""The create request that a submit would lead to, made without Redis, secrets or a call."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+
+from jobworker.backends.base import Request, Submission
+from jobworker.engine.connections import Connections
+from jobworker.engine.intake import checked_spec
+from jobworker.errors import InvalidSpec
+from jobworker.job import Json
+from jobworker.options import SliceOptions, read_options
+from jobworker.redaction import redact
+
+# A job gets its id, from which its mark derives, only when it is stored.
+_STAND_IN_ID = "0" * 20
+
+
+def preview(connections: Connections, connection: str, spec: Json, values: Mapping[str, Any]) -> Request:
+    options = read_options(values)
+    connections.backend(connection)  # an unknown one is an error even if every slice names its own
+    requests = []
+    for number, way in enumerate(options.slices or [SliceOptions()]):
+        backend = connections.backend(way.connection or connection)
+        try:
+            stored = checked_spec(backend, spec if way.spec is None else way.spec)
+        except InvalidSpec as error:
+            raise InvalidSpec(f"slice {number}: {error}" if options.slices else str(error)) from None
+        submission = Submission(_STAND_IN_ID, 1, msgspec.json.decode(stored), options.name)
+        requests.append(backend.preview(submission))
+    first = requests[0]
+    return replace(first, url=redact(first.url), headers=_masked(first.headers), body=_masked(first.body))
+
+
+def _masked(value: Any) -> Any:
+    match value:
+        case Mapping():
+            return {key: _masked(inner) for key, inner in value.items()}
+        case list():
+            return [_masked(inner) for inner in value]
+        case str():
+            return redact(value)
+    return value
