@@ -1,0 +1,28 @@
+"""A run's result as text."""
+
+from collections.abc import Iterator
+
+from chaos.scenario import Scenario
+from chaos.trial import Result
+
+
+def passed(scenario: Scenario, result: Result) -> bool:
+    return not result.verdict.broken and all(wait <= scenario.poll_bound for wait, _ in result.poll_waits)
+
+
+def lines(scenario: Scenario, result: Result) -> Iterator[str]:
+    subject = "plain Celery" if scenario.plain else "jobworker"
+    yield (
+        f"{subject}, seed {scenario.seed}: {result.accepted:,} jobs, "
+        f"{result.runs:,} runs and {result.events:,} events in {result.seconds:.0f} s"
+    )
+    yield f"\n{'fault':<20}{'strikes':>8}{'calls or messages hit':>24}"
+    for fault, count in sorted(result.strikes.items()):
+        yield f"{fault:<20}{count:>8}{result.hits.get(fault, ''):>24}"
+    yield f"\nworkers killed or frozen in the middle of a call: {result.hits['caught in a call']}"
+    yield f"processes that ended unasked: {result.crashes.total()}\n"
+    for name, jobs in vars(result.verdict).items():
+        yield f"{name.replace('_', ' '):<20}{len(jobs):>8}  {', '.join(jobs[:3])}"
+    waits = ", ".join(f"{wait:.1f} s ({runs} runs)" for wait, runs in result.poll_waits)
+    yield f"longest wait for a poll after a lone kill, against {scenario.poll_bound:g} s: {waits or '-'}"
+    yield "\nPASSED" if passed(scenario, result) else "\nFAILED"

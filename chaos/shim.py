@@ -1,0 +1,86 @@
+"""The app that the fleet runs: jobworker's or the plain one, with the faults that act inside a process."""
+
+import os
+import random
+import threading
+import time
+from contextlib import suppress
+from datetime import timedelta
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+from unittest.mock import patch
+
+import time_machine
+from celery import signals
+
+from chaos.fleet import CALLER, CLOCK_FILE, REPEAT_FILE, SKEWED
+from jobworker import plugins
+from jobworker.backends.base import Found
+from jobworker.engine.turn import Turn
+from jobworker.http import Http
+from jobworker.store.work import Work
+
+app = import_module(os.environ["CHAOS_APP"]).app
+
+
+def _name_the_caller() -> None:
+    """So that a kill can be aimed at a process that is in the middle of a call."""
+    request = Http.request
+
+    def named(*args: Any, headers: Any = None, **options: Any) -> Any:
+        return request(*args, headers={**(headers or {}), CALLER: str(os.getpid())}, **options)
+
+    patch.object(Http, "request", named).start()
+
+
+def _repeat_messages() -> None:
+    """While the file exists, send one message in four twice, and add a byte to the file for it."""
+    send = app.send_task
+
+    def repeating(*args: Any, **options: Any) -> Any:
+        if random.random() < 0.25:
+            with (
+                suppress(FileNotFoundError),
+                os.fdopen(os.open(REPEAT_FILE, os.O_WRONLY | os.O_APPEND), "wb") as tally,
+            ):
+                tally.write(b".")
+                send(*args, **options)
+        return send(*args, **options)
+
+    app.send_task = repeating
+
+
+def _follow_the_clock_file() -> None:
+    def offset() -> int:
+        with suppress(FileNotFoundError, ValueError):
+            return int(Path(CLOCK_FILE).read_text())
+        return 0
+
+    while True:
+        if seconds := offset():
+            with time_machine.travel(timedelta(seconds=seconds)):
+                while offset() == seconds:
+                    time.sleep(0.1)
+        time.sleep(0.1)
+
+
+def _take_out_the_lookup() -> None:
+    for kind in ("beast", "pai-dlc", "pai-pipeline"):
+        patch.object(plugins.load("backends", kind), "find", lambda *_: Found()).start()
+
+
+def _take_out_the_lease_check() -> None:
+    announce = Work.announce
+    patch.object(Work, "announce", lambda *args, **options: announce(*args, **options) or True).start()
+    patch.object(Turn, "lapsed", False).start()
+
+
+_name_the_caller()
+_repeat_messages()
+if os.environ["CHAOS_ROLE"] == SKEWED:
+    threading.Thread(target=_follow_the_clock_file, daemon=True).start()
+if sabotage := os.environ["CHAOS_SABOTAGE"]:
+    {"lookup": _take_out_the_lookup, "lease": _take_out_the_lease_check}[sabotage]()
+for started in (signals.worker_ready, signals.beat_init):
+    started.connect(lambda **_: Path(f"ready-{os.getpid()}").touch(), weak=False)

@@ -1,0 +1,60 @@
+"""What stands outside the fleet: four services, a webhook's receiver, and Redis."""
+
+from contextlib import ExitStack
+from typing import Any
+
+from redis import Redis
+
+from chaos.scenario import UNSTOPPABLE, Order, Scenario
+from jobworker.simulators.beast import BeastSimulator
+from jobworker.simulators.databricks import DatabricksSimulator
+from jobworker.simulators.pai.dlc import DlcSimulator
+from jobworker.simulators.pai.pipeline import PipelineSimulator
+from jobworker.simulators.redis import SentinelCluster
+from jobworker.simulators.service import FOREVER, Plan, ServiceSimulator
+from jobworker.simulators.webhook import WebhookReceiver
+
+
+class World:
+    def __init__(self, scenario: Scenario, stack: ExitStack) -> None:
+        self._scenario = scenario
+        self.redis = stack.enter_context(SentinelCluster())
+        self.receiver = stack.enter_context(WebhookReceiver())
+        self.services: dict[str, ServiceSimulator] = {
+            "beast": stack.enter_context(BeastSimulator(boxer=True)),
+            "dlc": stack.enter_context(DlcSimulator()),
+            "databricks": stack.enter_context(DatabricksSimulator(oauth=True)),
+            "pipeline": stack.enter_context(PipelineSimulator()),
+        }
+
+    def config(self) -> dict[str, Any]:
+        tick = self._scenario.tick
+        timeout = {"request_timeout": 3 * tick}
+        pace = {"poll_interval": 2 * tick, "settle_time": 6 * tick, "rate_limit": 500, "max_active": 1000}
+        return {
+            "redis_url": self.redis.url,
+            "tick": tick,
+            "lease": self._scenario.lease,
+            "connections": {name: each.settings() | timeout | pace for name, each in self.services.items()},
+            "sinks": {"receiver": self.receiver.settings() | timeout},
+        }
+
+    def master(self) -> Redis:
+        return Redis("127.0.0.1", self.redis.master.port, protocol=2)
+
+    def expect(self, order: Order) -> None:
+        self.services[order.service].script(order.name, *plans_of(order))
+
+
+def plans_of(order: Order) -> list[Plan]:
+    """One for each run that the job may pay for."""
+    good, bad = Plan(duration=order.duration), Plan("failed", duration=order.duration)
+    match order.fate:
+        case "succeeds":
+            return [good]
+        case "fails":
+            return [bad]
+        case "fails_once":
+            return [bad, good]
+        case _:
+            return [Plan(duration=2 * order.duration if order.service == UNSTOPPABLE else FOREVER)]

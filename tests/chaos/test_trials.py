@@ -1,0 +1,30 @@
+"""Short runs with real processes. How soon jobs are polled is left to `make chaos`, on a quiet machine."""
+
+import pytest
+
+from chaos.report import lines, passed
+from chaos.scenario import FAULTS, Scenario
+from chaos.trial import run_trial
+
+pytestmark = [pytest.mark.usefixtures("needs_redis_server"), pytest.mark.timeout(300)]
+
+
+def test_every_fault_at_once_breaks_no_promise(tmp_path):
+    scenario = Scenario(jobs=200, kills=5, rounds=1, tick=0.5)
+    result = run_trial(scenario, tmp_path)
+    print(*lines(scenario, result), sep="\n")
+
+    assert result.verdict.broken == {}
+    assert result.accepted == 200
+    assert set(result.strikes) == {*FAULTS, "kill_poller", "kill_worker", "kill_pool_child", "kill_beat"}
+
+
+@pytest.mark.parametrize(
+    ("sabotage", "fault", "rounds"), [("lookup", "lost_reply", 8), ("lease", "freeze", 3)]
+)
+def test_without_a_safeguard_the_judge_finds_duplicates(tmp_path, sabotage, fault, rounds):
+    scenario = Scenario(jobs=150, kills=0, rounds=rounds, tick=0.5, faults=[fault], sabotage=sabotage)
+    result = run_trial(scenario, tmp_path)
+
+    assert result.verdict.duplicate_runs
+    assert not passed(scenario, result)
