@@ -1,9 +1,9 @@
 -- Notes that a create call is about to be made, so that its outcome is unknown until it is committed.
--- In:  lease; id; endpoint; settle, how long the call and its run may take to show; memo;
+-- In:  lease; id; attempt; endpoint; settle, how long the call and its run may take to show; memo;
 --      resolved, if a late enough lookup found nothing of the call before.
 -- Out: whether to make the call.
 local job = load(args.id)
-if not job or job.lease ~= args.lease or not holds(args.lease) then
+if not job or job.lease ~= args.lease or not holds(args.lease) or (args.attempt or job.attempt) ~= job.attempt then
   return false
 end
 if args.resolved then

@@ -57,8 +57,9 @@ local function note_unseen(job, outcome)
 end
 
 for _, outcome in ipairs(args.outcomes) do
-  local job = unclaim(args.lease, outcome.id) and load(outcome.id)
-  if job and job.attempt == outcome.attempt and HAS_RUN[job.state] then
+  -- The same turn may have claimed the job's next attempt since, and that claim must stand.
+  local job = load(outcome.id)
+  if job and job.attempt == outcome.attempt and unclaim(args.lease, outcome.id) and HAS_RUN[job.state] then
     if outcome.type == 'seen' then
       note_seen(job, outcome)
     else

@@ -35,7 +35,9 @@ end
 
 for _, outcome in ipairs(args.outcomes) do
   local job = load(outcome.id)
-  local claimed = unclaim(args.lease, outcome.id) and job and job.lease == args.lease
+  -- The same turn may have claimed the job's next attempt since, and that claim must stand.
+  local present = job and job.attempt == outcome.attempt
+  local claimed = present and job.lease == args.lease and unclaim(args.lease, outcome.id)
   if outcome.type == 'accepted' then
     accept(job, outcome)
   elseif claimed and outcome.type == 'refused' then

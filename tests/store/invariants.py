@@ -1,0 +1,171 @@
+"""What must hold of the stored keys and the services' runs between any two scripts."""
+
+import json
+from collections import defaultdict
+from itertools import pairwise
+
+from tests.store.world import MAX_ACTIVE, SINKS
+
+ENDED = {"succeeded", "failed", "cancelled", "timed_out"}
+HAS_RUN = {"starting", "running"}
+ACTIVE = {"submitting", *HAS_RUN}
+NEXT = {
+    "queued": {"queued", "submitting"} | ENDED - {"succeeded"},
+    "submitting": {"queued", "starting"} | ENDED - {"succeeded"},
+    "starting": {"queued", "starting", "running"} | ENDED,
+    "running": {"queued", "running"} | ENDED,
+    **{state: {"queued"} for state in ENDED},
+}
+FOR_GOOD = ("format", "order", "connections", "ticks", "counters", "lane", "outbox-head", "sinks", "at-once")
+OF_A_JOB = ("spec", "later-specs", "outputs", "history", "attempts", "strays", "waiters", "revoked")
+
+
+class Judge:
+    def __init__(self, world):
+        self.world = world
+        self.events = defaultdict(list)
+        self._seen = 0
+
+    def check(self):
+        self.keys = {name: value for name, (_, value) in self.world.bench.dump().items()}
+        self.families = defaultdict(dict)
+        for name, value in self.keys.items():
+            family, _, rest = name.partition(":")
+            self.families[family][rest] = value
+        self.before = self.world.jobs
+        self.jobs = self.world.jobs = {id: json.loads(text) for id, text in self.families["job"].items()}
+        self._each_change_is_legal_and_told_once()
+        self._indexes_match_records()
+        self._each_job_waits_in_one_place()
+        self._slots_are_neither_leaked_nor_exceeded()
+        self._timers_and_stops_are_pending()
+        self._runs_are_single_and_followed()
+
+    def check_nothing_is_left(self):
+        world = self.world
+        assert not [name for name in self.keys if self._is_left_over(name)], "keys outlive retention"
+        orphans = [
+            run
+            for run in world.runs.values()
+            if run.live and (run.heard_of or not run.late) and (run.job, run.attempt) not in world.abandoned
+        ]
+        assert not orphans, "orphans"
+        assert world.completed == world.waiting, "a waiter was never completed"
+        every = {(id, event[0]) for id, events in self.events.items() for event in events}
+        for sink in SINKS:
+            assert world.taken[sink] == every, f"{sink} missed changes"
+        firsts = defaultdict(list)
+        for job_id, sequence in world.offered["hook"]:
+            firsts[job_id].append(sequence)
+        assert all(order == sorted(order) for order in firsts.values()), "first deliveries are out of order"
+
+    @property
+    def all_is_gone(self):
+        return not any(map(self._is_left_over, self.keys))
+
+    @staticmethod
+    def _is_left_over(name):
+        return name.partition(":")[0] not in FOR_GOOD and name not in ("gates", "due:steer:scheduler")
+
+    def _members(self, family):
+        return {(name, member) for name, members in self.families[family].items() for member in members}
+
+    def _each_change_is_legal_and_told_once(self):
+        head, outbox = int(self.keys.get("outbox-head", 0)), self.keys.get("outbox", [])
+        assert head <= min(int(self.keys[f"lane:deliver:{sink}"]["cursor"]) for sink in SINKS)
+        for event in map(json.loads, outbox[self._seen - head :]):
+            self.events[event["id"]].append((event["sequence"], event["state"], event["attempt"]))
+        self._seen = head + len(outbox)
+        for id, job in self.jobs.items():
+            entries = json.loads(f"[{','.join(self.keys[f'history:{id}'])}]")
+            history = [(entry[0], entry[1], entry[3]) for entry in entries]
+            assert history == self.events[id], "the outbox and the history differ"
+            assert history[-1] == (job["sequence"], job["state"], job["attempt"])
+            assert len(history) == job["sequence"]
+            for old, new in pairwise(entries):
+                assert new[1] in NEXT[old[1]], f"illegal change: {history}"
+                assert (new[0], new[3]) == (old[0] + 1, old[3] + (new[1] == "submitting"))
+                assert old[1] not in ENDED or new[4] == "retry on request"
+            assert job.get("retried", 0) <= job.get("retries", 0)
+            filed = [json.loads(text)["attempt"] for text in self.keys.get(f"attempts:{id}", ())]
+            assert filed == list(range(1, len(filed) + 1))
+            assert job["attempt"] - len(filed) in ({0} if job["state"] == "queued" else {0, 1})
+        for id, old in self.before.items():
+            new = self.jobs.get(id)
+            assert new or old["state"] in ENDED, "a job vanished"
+            if new and old["state"] not in ENDED and old.get("stop") == "cancel":
+                assert new.get("stop") == "cancel", "a cancel was forgotten"
+
+    def _indexes_match_records(self):
+        jobs = self.jobs.items()
+        assert self._members("index") == {(f"{job['connection']}:{job['state']}", id) for id, job in jobs}
+        assert set(self.keys.get("ids", ())) == self.jobs.keys()
+        assert set(self.keys.get("ended", ())) == {id for id, job in jobs if job["state"] in ENDED}
+        assert {id for _, id in self._members("label")} == {id for id, job in jobs if "labels_json" in job}
+        assert sorted(self.families["key"].values()) == [id for id, job in jobs if "key" in job]
+        assert set(self.keys.get("with-strays", ())) == set(self.families["strays"])
+        for family in OF_A_JOB:
+            assert self.families[family].keys() <= self.jobs.keys(), f"a {family} key has no job"
+
+    def _each_job_waits_in_one_place(self):
+        leases = self.keys.get("leases", {})
+        assert {lease for _, lease in self._members("turns")} == set(leases)
+        assert self.families["claims"].keys() <= leases.keys(), "claims that no sweep would free"
+        places = defaultdict(list)
+        for connection, member in self._members("queue"):
+            places[member[16:]].append(f"queue:{connection}")
+        for connection, id in self._members("delayed"):
+            places[id].append(f"queue:{connection}")
+        for scheduler, id in self._members("parked"):
+            places[id].append(f"parked:{scheduler}")
+        for lane, item in self._members("due"):
+            places[item].append(lane)
+        for lease, item in self._members("claims"):
+            # A submit's claim counts only while the record names its lease.
+            if not lease.startswith("submit:") or self.jobs.get(item, {}).get("lease") == lease:
+                places[item].append(lease.rpartition(":")[0])
+        for id, job in self.jobs.items():
+            state = job["state"]
+            line = {"queued": "queue", "submitting": "submit"}.get(state, "poll")
+            home = f"parked:{job['scheduler']}" if "scheduler" in job else f"{line}:{job['connection']}"
+            assert places[id] == ([] if state in ENDED else [home]), f"{job} waits in {places[id]}"
+        for task in self.families["waiter"]:
+            assert places[task], f"waiter {task} is lost"
+        self.chores = [json.loads(item) for item in places if item.startswith("[")]
+
+    def _slots_are_neither_leaked_nor_exceeded(self):
+        held = [(job["connection"], job["slot"]) for job in self.jobs.values() if "slot" in job]
+        assert sorted(self._members("slots")) == sorted(held), "a slot is leaked or shared"
+        for connection, limit in MAX_ACTIVE.items():
+            own = [job for job in self.jobs.values() if job["connection"] == connection]
+            assert all(job["state"] in ACTIVE for job in own if "slot" in job)
+            started = [job for job in own if job["state"] in ACTIVE and not job.get("attached")]
+            assert len(started) <= limit, "max_active is exceeded"
+
+    def _timers_and_stops_are_pending(self):
+        timers = self.keys.get("timers", {})
+        assert all(self.jobs[id]["state"] not in ENDED for id in timers)
+        for id, job in self.jobs.items():
+            if job["state"] in ENDED:
+                continue
+            if "stop" not in job:
+                ends = [job.get("deadline_at"), job.get("slice_ends")]
+                if job["state"] in HAS_RUN and "run_timeout" in job:
+                    ends.append(job["submitted_at"] + job["run_timeout"])
+                assert timers.get(id) == min(filter(None, ends), default=None), f"wrong timer for {job}"
+            elif job["state"] in HAS_RUN:
+                stops = [chore[4] for chore in self.chores if chore[0] == "stop"]
+                assert job["remote_id"] in stops, f"nothing will stop the run of {job}"
+
+    def _runs_are_single_and_followed(self):
+        """Where a call came late there may be a stray for a while, so only the end judges those jobs."""
+        runs = self.world.runs.values()
+        doubtful = {(run.job, run.attempt) for run in runs if run.late} | self.world.abandoned
+        paid = [(run.job, run.attempt) for run in runs if not run.late]
+        assert len(paid) == len(set(paid)), "one attempt has two runs"
+        for run in runs:
+            if run.live and (run.job, run.attempt) not in doubtful:
+                job = self.jobs[run.job]
+                assert job["state"] in ACTIVE, f"{run} is an orphan"
+                assert job["attempt"] == run.attempt, f"{run} is alive beside a later attempt"
+                assert job.get("unknown") or job.get("remote_id") == run.id, f"{run} is not followed"

@@ -1,0 +1,253 @@
+"""Interleaves everything that can be asked of the store, and judges it after each script.
+
+A longer run: MODEL_SEED=7 MODEL_EXAMPLES=200 pytest -k promises tests/store
+"""
+
+import os
+from itertools import count
+
+import pytest
+from hypothesis import HealthCheck, Phase, seed, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_state_machine_as_test
+
+from jobworker.job import Slice
+from jobworker.store.jobs import NewJob, NewWaiter
+from tests.store.bench import Bench
+from tests.store.invariants import ENDED, Judge
+from tests.store.world import LEASE, MAX_ACTIVE, RETENTION, SINKS, World
+
+pytestmark = pytest.mark.timeout(900)
+
+connections = st.sampled_from(list(MAX_ACTIVE))
+durations = st.sampled_from([None, None, 3000, 30_000])
+slices = st.builds(Slice, connections, st.sampled_from([(), ("gpu",)]), durations)
+new_jobs = st.fixed_dictionaries(
+    {
+        "key": st.sampled_from([None, None, "a", "b"]),
+        "rerun": st.booleans(),
+        "labels_json": st.sampled_from([None, '{"team":"x"}']),
+        "priority": st.integers(-1, 1),
+        "delay": st.sampled_from([0, 0, 2000]),
+        "retries": st.integers(0, 3),
+        "retry_delay": st.sampled_from([0, 2000]),
+        "run_timeout": durations,
+        "deadline": st.sampled_from([None, None, None, 5000, 60_000]),
+        "slices": st.none() | st.lists(slices, min_size=1, max_size=3),
+    }
+)
+picks = st.integers(0, 11)
+seeds = st.integers(0, 2**32)
+
+
+class Fleet(RuleBasedStateMachine):
+    """Each rule is one event, after which workers make a few moves."""
+
+    def __init__(self, redis, edits):
+        super().__init__()
+        self.bench = Bench(redis, edits).__enter__()
+        self.store, self.world = self.bench.store, World(self.bench)
+        self.judge = Judge(self.world)
+        self.numbers = count(1)
+        self.sound = False
+
+    def go_on(self, dice, moves=6):
+        self.sound = False
+        self.world.dice.seed(dice + next(self.numbers))
+        self.judge.check()
+        for _ in range(self.world.dice.randint(0, moves)):
+            self.world.move()
+            self.judge.check()
+        self.sound = True
+
+    def job(self, pick, wanted=lambda job: True):
+        jobs = list(filter(wanted, self.world.jobs.values()))
+        return jobs[pick % len(jobs)] if jobs else {"id": "gone", "attempt": 0}
+
+    def store_job(self, connection, fields, waits=False, times=1):
+        job = NewJob(f"job-{next(self.numbers)}", **fields)
+        waiter = NewWaiter(f"task-{job.id}", "{}", 4000) if waits else None
+        for _ in range(times):
+            self.store.jobs.create(connection, [(job, [b"{}"] * len(job.slices or [0]))], waiter)
+        if waiter:
+            self.world.waiting.add(waiter.task)
+
+    @initialize(jobs=st.lists(st.tuples(connections, new_jobs), min_size=3, max_size=5), dice=seeds)
+    def begin(self, jobs, dice):
+        for connection, fields in jobs:
+            self.store_job(connection, fields)
+        self.go_on(dice)
+
+    @rule(connection=connections, fields=new_jobs, waits=st.booleans(), times=st.integers(1, 2), dice=seeds)
+    def create(self, connection, fields, waits, times, dice):
+        self.store_job(connection, fields, waits, times)
+        self.go_on(dice)
+
+    @rule(connection=connections, run_timeout=durations, dice=seeds)
+    def follow_anothers_run(self, connection, run_timeout, dice):
+        run = self.world.add_run(f"job-{next(self.numbers)}", 1)
+        job = NewJob(run.job, run_timeout=run_timeout, endpoint=connection, remote_id=run.id)
+        self.store.jobs.create(connection, [(job, [b"{}"])])
+        self.go_on(dice)
+
+    @rule(dice=seeds)
+    def work(self, dice):
+        self.go_on(dice, moves=40)
+
+    @rule(seconds=st.sampled_from([1, 3, LEASE + 1, RETENTION / 2]), ticks=st.integers(0, 3), dice=seeds)
+    def time_passes(self, seconds, ticks, dice):
+        self.world.pass_time(seconds)
+        if ticks:
+            self.world.sweep()
+            self.world.kick()
+        self.go_on(dice, moves=20)
+
+    @rule(pick=picks, killed=st.booleans(), dice=seeds)
+    def lease_expires(self, pick, killed, dice):
+        """A frozen worker goes on later, with whatever it was doing."""
+        turns = self.world.turns
+        busy = [turn for turn in turns if turn.steps and turn.kind == "submit" and pick < 8] or turns
+        if busy:
+            turn = busy[pick % len(busy)]
+            turn.frozen = True
+            if killed:
+                turns.remove(turn)
+            self.world.pass_time(LEASE + 1)
+            self.world.sweep()
+        self.go_on(dice, moves=20)
+
+    @rule(pick=picks, way=st.sampled_from(["alone", "with another", "revoke"]), dice=seeds)
+    def cancel(self, pick, way, dice):
+        job_id = self.job(pick)["id"]
+        if way == "revoke":
+            self.store.waiters.revoke([job_id])
+        elif way == "with another":
+            self.store.jobs.cancel_many([job_id, self.job(pick + 1)["id"]], {})
+        else:
+            self.store.jobs.cancel(job_id)
+        self.go_on(dice)
+
+    @rule(pick=picks, spec=st.sampled_from([None, b'{"mended":1}']), dice=seeds)
+    def retry(self, pick, spec, dice):
+        job = self.job(pick, lambda job: not job.get("attached"))
+        assert self.store.jobs.retry(job["id"], spec) == (job.get("state") in ENDED)
+        self.go_on(dice)
+
+    @rule(pick=picks, retried=st.booleans(), dice=seeds)
+    def abandon(self, pick, retried, dice):
+        job = self.job(pick, lambda job: job["state"] not in ENDED)
+        if self.store.jobs.abandon(job["id"]):
+            self.world.abandoned.add((job["id"], job["attempt"]))
+            self.judge.check()
+            if retried and not job.get("attached"):
+                self.store.jobs.retry(job["id"])
+        self.go_on(dice, moves=20)
+
+    @rule(pick=picks, dice=seeds)
+    def attach(self, pick, dice):
+        job = self.job(pick, lambda job: self.world.runs_of(job["id"], job["attempt"]))
+        for run in self.world.runs_of(job["id"], job["attempt"])[:1]:
+            assert self.store.jobs.attach(job["id"], run.id) == ("unknown" in job)
+        self.go_on(dice)
+
+    @rule(connection=connections, paused=st.sampled_from([False, False, True]), dice=seeds)
+    def pause(self, connection, paused, dice):
+        self.store.lanes.set_paused(connection, paused)
+        self.go_on(dice)
+
+    @rule(sink=st.sampled_from(SINKS), dice=seeds)
+    def replay_dead_letters(self, sink, dice):
+        self.store.outbox.replay(sink)
+        self.world.kick()
+        self.go_on(dice)
+
+    def teardown(self):
+        try:
+            if self.sound:
+                self.drain()
+        finally:
+            self.bench.__exit__()
+
+    def drain(self):
+        """With no more faults, wake-ups and ticks alone must finish everything."""
+        self.world.calm = True
+        for connection in MAX_ACTIVE:
+            self.store.lanes.set_paused(connection, False)
+        for _ in range(200):
+            self.world.finish_turns()
+            self.judge.check()
+            if self.judge.all_is_gone:
+                break
+            self.world.pass_time(RETENTION / 4)
+            for sink in SINKS:
+                self.store.outbox.replay(sink)
+            self.world.sweep()
+            self.world.kick()
+            self.judge.check()
+        self.judge.check_nothing_is_left()
+
+
+class Noticed(BaseException):
+    """Passes Hypothesis by. It would replay the steps, and Redis pops a set in another order each time."""
+
+
+class ImpatientFleet(Fleet):
+    def go_on(self, dice, moves=6):
+        try:
+            super().go_on(dice, moves)
+        except AssertionError as error:
+            raise Noticed(error) from error
+
+    def drain(self):
+        """Each of the guards shows before the end."""
+
+
+def explore(redis, examples, edits=(), fleet=Fleet):
+    machine = seed(int(os.environ.get("MODEL_SEED", 1)))(lambda: fleet(redis, edits))
+    run_state_machine_as_test(
+        machine,
+        settings=settings(
+            max_examples=examples,
+            stateful_step_count=40,
+            deadline=None,
+            database=None,
+            phases=[Phase.generate],
+            report_multiple_bugs=False,
+            suppress_health_check=list(HealthCheck),
+        ),
+    )
+
+
+def test_the_store_keeps_its_promises_in_any_order_of_events(own_redis):
+    explore(own_redis, int(os.environ.get("MODEL_EXAMPLES", 20)))
+
+
+GUARDS = {
+    "an unknown submit outlasts a cancel": (
+        ("lib/attempts", "elseif not job.unknown and not job.lease then", "elseif not job.lease then"),
+        "is an orphan|is alive beside",
+    ),
+    "a stop reaches a run that was being submitted": (
+        ("lib/attempts", "  if job.stop then\n    stop_run(job)\n  end\n", ""),
+        "nothing will stop",
+    ),
+    "a call needs a lease": (
+        ("announce", "job.lease ~= args.lease or not holds(args.lease)", "false"),
+        "attempt that is over|two runs|waits in|not followed|orphan",
+    ),
+    "a slot is freed": (
+        ("lib/attempts", "call('SREM', key.slots .. job.connection, job.slot)", ""),
+        "a slot is leaked",
+    ),
+    "max_active": (
+        ("claim_submits", "args.max_active - slots_in_use(connection)", "limit"),
+        "max_active is exceeded",
+    ),
+    "retention takes every key": (("sweep", "key.attempts .. id,", ""), "key has no job"),
+}
+
+
+@pytest.mark.parametrize(("edit", "complaint"), GUARDS.values(), ids=GUARDS)
+def test_the_model_notices_a_missing_guard(own_redis, edit, complaint):
+    with pytest.raises(Noticed, match=complaint):
+        explore(own_redis, 300, [edit], ImpatientFleet)

@@ -1,0 +1,95 @@
+"""A turn may claim a job's next attempt while its call about the last one is still out."""
+
+import pytest
+
+from jobworker.job import Slice, State
+from jobworker.store.jobs import NewJob
+from jobworker.store.rounds import StopOrder
+from jobworker.store.work import Accepted, Postponed, Rejected, Seen, StoredRun
+
+
+def create(bench, **fields):
+    bench.store.jobs.create("etl", [(NewJob("job", **fields), [b"{}"])])
+    return bench.turn("submit", "etl")
+
+
+def claim(bench, lease):
+    return [c.record.attempt for c in bench.store.work.claim_submits(lease, limit=9, max_active=9, gates=())]
+
+
+def announce(bench, lease, attempt):
+    return bench.store.work.announce(
+        lease, "job", attempt=attempt, endpoint="here", settle=60, memo=None, resolved=False
+    )
+
+
+def commit(bench, lease, outcome):
+    bench.store.work.commit_submits(lease, [outcome], None, first_poll=0)
+
+
+def accepted(attempt):
+    return Accepted("job", attempt, [StoredRun("here", f"run-{attempt}")])
+
+
+def claim_polls(bench, lease):
+    return [job.attempt for job in bench.store.work.claim_polls(lease, calls=9, bulk_size=1, early=0, fill=0)]
+
+
+def start_over(bench, lease):
+    assert bench.store.jobs.abandon("job")
+    assert bench.store.jobs.retry("job")
+    assert claim(bench, lease) == [2]
+
+
+@pytest.mark.parametrize(
+    "stale", [accepted(1), Rejected("job", 1, "no"), Postponed("job", 1, 0, unknown=False)], ids=type
+)
+def test_an_earlier_attempts_submit_leaves_the_present_one_alone(bench, stale):
+    lease = create(bench)
+    claim(bench, lease)
+    announce(bench, lease, 1)
+    start_over(bench, lease)
+    announce(bench, lease, 2)
+
+    commit(bench, lease, stale)
+    job = bench.record("job")
+    assert (job.state, job.unknown) == (State.SUBMITTING, True)
+    commit(bench, lease, Postponed("job", 2, 0, unknown=True))
+    assert claim(bench, lease) == [2]
+
+
+def test_no_call_is_allowed_for_an_earlier_attempt(bench):
+    lease = create(bench)
+    claim(bench, lease)
+    start_over(bench, lease)
+
+    assert not announce(bench, lease, 1)
+    assert announce(bench, lease, 2)
+
+
+def test_an_earlier_attempts_poll_leaves_the_present_one_followed(bench):
+    submits = create(bench)
+    claim(bench, submits)
+    commit(bench, submits, accepted(1))
+    polls = bench.turn("poll", "etl")
+    assert claim_polls(bench, polls) == [1]
+    start_over(bench, submits)
+    commit(bench, submits, accepted(2))
+    assert claim_polls(bench, polls) == [2]
+
+    for seen in (Seen("job", 1, "RUNNING", State.RUNNING), Seen("job", 2, "DONE", State.SUCCEEDED)):
+        bench.store.work.commit_polls(polls, [seen], None, first_poll=1, interval=1, settle=1)
+    assert bench.record("job").state == State.SUCCEEDED
+
+
+def test_a_preemption_reaches_a_run_that_was_accepted_after_its_slice_expired(bench):
+    lease = create(bench, slices=[Slice("etl", wait=1000)])
+    claim(bench, lease)
+    announce(bench, lease, 1)
+    bench.wait(2)
+    bench.store.lanes.sweep(retention=60, patience=1, max_active={})
+    bench.store.rounds.tend_gates((), ["scheduler"], lifetime=60, patience=1)
+    bench.store.rounds.stop(bench.turn("steer", "scheduler"), [StopOrder("job", 1, "preempted")], 0)
+
+    commit(bench, lease, accepted(1))
+    assert bench.record("job").stop == "preempted"

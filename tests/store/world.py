@@ -1,0 +1,317 @@
+"""Workers, two services, a sink and a scheduler in miniature, around the real store.
+
+A step is a generator that does what the engine does, and yields wherever something else could come between.
+"""
+
+import random
+from collections import defaultdict
+from dataclasses import dataclass, field
+from itertools import count
+
+from jobworker.job import State
+from jobworker.routing import Gate
+from jobworker.store.lanes import Health
+from jobworker.store.rounds import AssignOrder, StopOrder
+from jobworker.store.work import (
+    Accepted,
+    ChoreDone,
+    Missing,
+    Postponed,
+    Rejected,
+    Seen,
+    StoredRun,
+    Survey,
+    Unseen,
+)
+
+# One service honours idempotency tokens. On the other, a run can only be looked up by its tag.
+MAX_ACTIVE = {"tokens": 2, "tags": 3}
+SINKS = ("hook", "scheduler")
+GATES = [Gate("scheduler", ["gpu"], {}, assigns=True, opens_after=20_000)]
+LEASE, SETTLE, RETENTION = 10, 8, 60
+
+
+@dataclass(eq=False)
+class Run:
+    id: str
+    job: str
+    attempt: int
+    late: bool
+    """Made by a call that the store had given up on, so it may be a second one."""
+    heard_of: bool = False
+    state: str = "starting"
+
+    @property
+    def live(self):
+        return self.state in ("starting", "running")
+
+
+@dataclass(eq=False)
+class Turn:
+    lease: str
+    kind: str
+    name: str
+    steps: list = field(default_factory=list)
+    frozen: bool = False
+    repeating: int = 0
+    """Commits whose replies it missed. It claims nothing until it has repeated them."""
+
+
+class World:
+    def __init__(self, bench):
+        self.bench, self.store = bench, bench.store
+        self.dice = random.Random(0)
+        self.calm = False
+        self.turns, self.runs = [], {}
+        self.jobs = {}
+        """The stored records as of the last check."""
+        self.abandoned = set()
+        self.offered, self.taken = defaultdict(dict), defaultdict(set)
+        self.waiting, self.completed = set(), set()
+        self._run_ids = count(1)
+        self.kick()
+
+    def luck(self, usual, *unusual):
+        return usual if self.calm or self.dice.random() < 0.55 else self.dice.choice(unusual)
+
+    def move(self):
+        """Some worker does the next thing that it can."""
+        turn = self.dice.choice([*self.turns, None])
+        if turn is None or (self.bench.wakes and self.dice.random() < 0.2):
+            self._receive_wake()
+        elif turn.frozen and self.dice.random() < 0.8:
+            self.move()
+        elif not turn.steps and self.dice.random() < 0.25:
+            self._end(turn)
+        elif turn.steps and (turn.repeating or turn.kind not in _SIDE_BY_SIDE or self.dice.random() < 0.75):
+            self._advance(turn, self.dice.choice(turn.steps))
+        else:
+            self._claim(turn)
+
+    def finish_turns(self):
+        while self.bench.wakes and len(self.turns) < 20:
+            self._receive_wake()
+        for turn in list(self.turns):
+            if not turn.steps:
+                self._claim(turn)
+            while turn.steps:
+                self._advance(turn, turn.steps[0])
+            self._end(turn)
+
+    def pass_time(self, seconds):
+        self.bench.wait(seconds)
+        for turn in self.turns:
+            if not turn.frozen:
+                self.store.lanes.renew(turn.lease, LEASE)
+
+    def sweep(self):
+        while self.store.lanes.sweep(retention=RETENTION, patience=1, max_active=MAX_ACTIVE):
+            pass
+
+    def kick(self):
+        caps = dict.fromkeys(SINKS, 10**6)
+        self.store.outbox.kick(max_backlog=caps, at_once=["scheduler"], retention=RETENTION, patience=1)
+        self.store.rounds.tend_gates(GATES, ["scheduler"], lifetime=3600, patience=1)
+
+    def runs_of(self, job_id, attempt):
+        return [run for run in self.runs.values() if (run.job, run.attempt) == (job_id, attempt)]
+
+    def add_run(self, job_id, attempt, late=False):
+        run = Run(f"run-{next(self._run_ids)}", job_id, attempt, late)
+        self.runs[run.id] = run
+        return run
+
+    def _receive_wake(self):
+        if wakes := self.bench.wakes:
+            place = self.dice.randrange(len(wakes))
+            fate = self.luck("once", "once", "once", "twice", "lost")
+            wake = wakes[place] if fate == "twice" else wakes.pop(place)
+            if fate != "lost" and (lease := self.store.lanes.begin_turn(wake, LEASE)):
+                self.turns.append(Turn(lease, wake.kind, wake.name))
+                self._claim(self.turns[-1])
+
+    def _claim(self, turn):
+        work, lease = self.store.work, turn.lease
+        if turn.kind == "submit":
+            claims = work.claim_submits(lease, limit=2, max_active=MAX_ACTIVE[turn.name], gates=GATES)
+            steps = [self._submit(turn, claim) for claim in claims]
+        elif turn.kind == "poll":
+            survey = self.dice.choice([None, Survey(2, 3)])
+            jobs = work.claim_polls(lease, calls=1, bulk_size=2, early=1, fill=2, survey=survey)
+            steps = [self._poll(turn, job) for job in jobs]
+        elif turn.kind == "stop":
+            steps = [self._chore(turn, *chore) for chore in work.claim_chores(lease, limit=2).items()]
+        elif turn.kind == "resume":
+            steps = [self._resume(turn, waiter) for waiter in self.store.waiters.claim(lease, limit=5)]
+        else:
+            steps = [self._deliver(turn) if turn.kind == "deliver" else self._steer(turn)]
+        if self.calm or self.dice.random() < 0.95:  # else the claim's reply is lost
+            turn.steps += steps
+
+    def _advance(self, turn, step):
+        if next(step, "done") == "done":
+            turn.steps.remove(step)
+
+    def _end(self, turn):
+        for _ in range(self.luck(1, 2)):
+            self.store.lanes.end_turn(turn.lease, again=turn.kind != "steer")
+        self.turns.remove(turn)
+
+    def _commit(self, turn, write):
+        write()
+        if self.luck(False, False, True):
+            turn.repeating += 1
+            yield
+            write()
+            turn.repeating -= 1
+
+    def _health(self):
+        return self.luck(Health(), *[None] * 6, Health("down", longest=2000, jitter=1))
+
+    def _submit(self, turn, claim):
+        outcome = yield from self._try_to_start(turn, claim)
+        if outcome:
+            yield
+            for run in getattr(outcome, "runs", ()):
+                self.runs[run.remote_id].heard_of = True
+            commit = self.store.work.commit_submits
+            yield from self._commit(turn, lambda: commit(turn.lease, [outcome], self._health(), first_poll=1))
+
+    def _try_to_start(self, turn, claim):
+        job, has_tokens = claim.record, turn.name == "tokens"
+        about = job.id, job.attempt
+
+        def accepted(runs):
+            return Accepted(*about, [StoredRun(turn.name, run.id) for run in runs])
+
+        if not has_tokens and (found := self.runs_of(*about)):
+            return accepted(found)
+        resolved = job.unknown and not has_tokens
+        if resolved and claim.claimed_at < (job.settled_at or 0):
+            return Postponed(*about, 1000, unknown=True)
+        yield
+        if not self.store.work.announce(
+            turn.lease,
+            job.id,
+            attempt=job.attempt,
+            endpoint=turn.name,
+            settle=SETTLE,
+            memo=None,
+            resolved=resolved,
+        ):
+            return None
+        announced = self.bench.now
+        assert self._is_submitting(job), f"{job.id}: a call was allowed for an attempt that is over"
+        yield
+
+        fate = self.luck("accepted", "lost reply", "lost request", "throttled", "refused")
+        earlier = self.runs_of(*about) if has_tokens else []
+        if fate in ("lost request", "throttled"):
+            return Postponed(*about, 500, unknown=fate == "lost request" or (job.unknown and not resolved))
+        if fate == "refused" and not earlier:
+            return Rejected(*about, "no")
+        in_time = self._is_submitting(job) and (
+            self.jobs[job.id].get("lease") == turn.lease
+            or (not has_tokens and self.bench.now < announced + SETTLE * 1000 - 10)
+        )
+        runs = earlier or [self.add_run(*about, late=not in_time)]
+        return Postponed(*about, 500, unknown=True) if fate == "lost reply" else accepted(runs)
+
+    def _is_submitting(self, job):
+        [now] = self.store.jobs.read([job.id])
+        return now and (now.record.state, now.record.attempt) == (State.SUBMITTING, job.attempt)
+
+    def _poll(self, turn, job):
+        run, about = self.runs[job.remote_id], (job.id, job.attempt)
+        if run.live and not (self.calm and job.stop):  # in the end, only a cancel ends such a run
+            wander = ("running", "running", "failed", "failed", "succeeded", "cancelled", "missing")
+            run.state = "succeeded" if self.calm else self.luck(run.state, *wander)
+        if run.state == job.remote_state and not job.stop and self.luck(True, False):
+            yield
+            yield from self._commit(turn, lambda: self.store.work.reschedule_polls(turn.lease, [job.id], 3))
+            return
+        if run.state == "missing":
+            outcome = Missing(*about, "no such run")
+        else:
+            seen = {"word": run.state, "state": State(run.state), "error": "why", "outputs": "{}"}
+            outcome = self.luck(
+                Seen(*about, **seen),
+                Seen(*about, **seen, held="no capacity"),
+                Seen(*about, **seen, stop=self.dice.choice(["remote", "refused", None, None])),
+                Unseen(*about, "no answer"),
+            )
+        yield
+        commit, times = self.store.work.commit_polls, {"first_poll": 1, "interval": 3, "settle": SETTLE}
+        yield from self._commit(turn, lambda: commit(turn.lease, [outcome], self._health(), **times))
+
+    def _chore(self, turn, text, chore):
+        if self.luck(False, False, True):
+            done = ChoreDone(text, "no answer", again_in=1000)
+        elif chore.kind == "look":
+            others = [run for run in self.runs_of(chore.job_id, chore.attempt) if run.id != chore.remote_id]
+            done = ChoreDone(text, runs=[StoredRun(turn.name, run.id) for run in others])
+        else:
+            run = self.runs[chore.remote_id]
+            if chore.kind == "stray" and run.live:
+                followed = self.jobs.get(run.job, {})
+                assert followed.get("remote_id") != run.id, f"{run.id} is its job's own, and no stray"
+            if run.live and (chore.kind == "stray" or self.luck(True, False)):  # a service may drop a cancel
+                run.state = "cancelled"
+            done = ChoreDone(text, again_in=5000 if chore.kind == "stop" else None)
+        yield
+        commit = self.store.work.commit_chores
+        yield from self._commit(turn, lambda: commit(turn.lease, [done], self._health(), first_poll=1))
+
+    def _resume(self, turn, waiter):
+        waiters = self.store.waiters
+        if waiter.record:
+            assert waiter.record.state.ended
+            yield from self._commit(turn, lambda: waiters.note_step(turn.lease, waiter.task, 1))
+            self.completed.add(waiter.task)
+            yield
+            yield from self._commit(turn, lambda: waiters.finish(turn.lease, waiter.task))
+        else:
+            yield from self._commit(turn, lambda: waiters.postpone(turn.lease, waiter.task, 3600))
+
+    def _deliver(self, turn):
+        outbox = self.store.outbox
+        page = outbox.read(turn.lease, limit=1000 if self.calm else self.dice.randint(1, 8))
+        if not page or not page.records:
+            return
+        yield
+        refused = self.luck(False, False, True)
+        records = page.records[:1] if refused else page.records
+        events = [(record.id, record.sequence) for record in records]
+        self.offered[turn.name].update(dict.fromkeys(events))
+        where = turn.lease, page.source, page.first + len(records)
+        if refused:
+            yield
+            yield from self._commit(turn, lambda: outbox.bury(*where, refused=records[0], error="no"))
+        else:
+            self.taken[turn.name].update(events)
+            yield
+            yield from self._commit(turn, lambda: outbox.commit(*where, accepted=records[-1]))
+
+    def _steer(self, turn):
+        """Unless it is calm, the scheduler also gives orders that are wrong."""
+        rounds = self.store.rounds
+        if rounds.begin(turn.lease, MAX_ACTIVE) is None:
+            return
+        orders = []
+        for job in self.jobs.values():
+            if job.get("scheduler") or self.luck(False, False, False, True):
+                slices = job.get("slices") or [job]
+                number = self.dice.randrange(len(slices))
+                connection = self.luck(slices[number]["connection"], *MAX_ACTIVE)
+                slot = f"{connection}#{self.dice.randint(1, 3)}"
+                orders.append(AssignOrder(job["id"], number, connection, slot, MAX_ACTIVE[connection]))
+        yield
+        yield from self._commit(turn, lambda: rounds.assign(turn.lease, orders, 0))
+        if self.jobs and self.luck(False, True):
+            job = self.dice.choice(list(self.jobs.values()))
+            order = StopOrder(job["id"], job["attempt"], self.luck("preempted", "preempted", "scheduler"))
+            yield
+            yield from self._commit(turn, lambda: rounds.stop(turn.lease, [order], 0))
+
+
+_SIDE_BY_SIDE = ("submit", "poll", "stop")
