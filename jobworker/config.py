@@ -13,6 +13,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, ValidationError
 
 from jobworker import plugins
+from jobworker.environment import Environment
 from jobworker.errors import ConfigError, UnknownConnection, suggest
 from jobworker.options import SliceOptions, read_options
 from jobworker.schedule import Schedule
@@ -30,6 +31,12 @@ from jobworker.urls import RedisUrl, ServerUrl, redis_url_override
 DEFAULT_FILE = "jobworker.toml"
 _MAX_FILE_BYTES = 1024 * 1024
 _NAME = re.compile(r"[\w.-]{1,100}")
+_HINTS = {
+    "[\u2018\u2019\u201c\u201d]": "The line has curly quotes: write straight ones",
+    "[\xa0\u200b\u202f\u3000\ufeff]": "The line has a no-break or invisible space: type it again",
+    r'"[^"]*\\': "Put text with backslashes, such as a Windows path, in single quotes",
+    r"=\s*(?!true|false)([A-Za-z/]|\d+[a-z])": "Text and durations go in quotes",
+}
 
 
 def _name(name: str) -> str:
@@ -75,20 +82,32 @@ class Config(Table):
 ConfigSource = Config | Mapping[str, Any] | str | os.PathLike[str] | None
 
 
+def config_path(given: str | os.PathLike[str] | None) -> Path:
+    return home_relative(given or Environment(Path()).get("JOBWORKER_CONFIG") or DEFAULT_FILE)
+
+
 def load_config(source: ConfigSource = None) -> Config:
     """From a path or a mapping, else from `JOBWORKER_CONFIG`, else from the working directory."""
     if isinstance(source, Config):
         return source
     if isinstance(source, Mapping):
-        return _parse(source, Path.cwd())
-    path = home_relative(source or os.environ.get("JOBWORKER_CONFIG") or DEFAULT_FILE)
+        return _parse(source, Path.cwd(), Environment(Path()))
+    path = config_path(source)
     values = _read(path)
-    if url := redis_url_override(values):
+    environment = Environment(path.parent, Path())
+    if url := redis_url_override(values) or _redis_url_in_dotenv(values, path.parent, environment):
         values["redis_url"] = url
     try:
-        return _parse(values, path.absolute().parent)
+        return _parse(values, path.absolute().parent, environment)
     except ConfigError as error:
         raise ConfigError(f"{path}: {error}") from None
+
+
+def _redis_url_in_dotenv(values: Mapping[str, Any], folder: Path, environment: Environment) -> str | None:
+    """A `.env` that merely lies in the working directory must not redirect a config from elsewhere."""
+    if "redis_url" in values:
+        return Environment(folder).get("JOBWORKER_REDIS_URL")
+    return environment.get("JOBWORKER_REDIS_URL") or environment.get("REDIS_URL")
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -100,19 +119,28 @@ def _read(path: Path) -> dict[str, Any]:
         return tomllib.loads(text)
     except OSError as error:
         raise ConfigError(
-            f"cannot read the config {path}: {error.strerror}. Name it with --config or JOBWORKER_CONFIG."
+            f"cannot read the config {path}: {error.strerror}. Name it with --config or JOBWORKER_CONFIG, "
+            "or write one with `jobworker init`."
         ) from None
     except UnicodeError:
         raise ConfigError(f"{path} is not UTF-8. Save it with that encoding.") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise ConfigError(f"{path} is not valid TOML: {error}") from None
+        raise ConfigError(f"{path} is not valid TOML: {error}{_hint(text, str(error))}") from None
 
 
-def _parse(values: Mapping[str, Any], folder: Path) -> Config:
-    connections = _tables(values, "connections", lambda _, table: _plugin_table("backends", table, folder))
+def _hint(text: str, error: str) -> str:
+    """For the causes that are hard to see. The line is not quoted, since it may hold a secret."""
+    place = re.search(r"line (\d+)", error)
+    line = text.split("\n")[int(place[1]) - 1 if place else -1]
+    return next((f". {hint}" for pattern, hint in _HINTS.items() if re.search(pattern, line)), "")
+
+
+def _parse(values: Mapping[str, Any], folder: Path, environment: Environment) -> Config:
+    context = {"folder": folder, "environment": environment}
+    connections = _tables(values, "connections", lambda _, table: _plugin_table("backends", table, context))
     parts = {
         "connections": connections,
-        "sinks": _tables(values, "sinks", lambda _, table: _plugin_table("sinks", table, folder)),
+        "sinks": _tables(values, "sinks", lambda _, table: _plugin_table("sinks", table, context)),
         "schedules": _tables(values, "schedules", partial(_schedule, connections)),
     }
     try:
@@ -136,10 +164,10 @@ def _tables(values: Mapping[str, Any], section: str, check: Callable[[str, Any],
     return checked
 
 
-def _plugin_table(group: plugins.Group, table: Any, folder: Path) -> Any:
+def _plugin_table(group: plugins.Group, table: Any, context: dict[str, Any]) -> Any:
     if not isinstance(table, Mapping) or not isinstance(table.get("kind"), str):
         raise ValueError(f"must be a table with a kind: {', '.join(plugins.names(group))}")
-    return plugins.load(group, table["kind"]).Settings.model_validate(table, context={"folder": folder})
+    return plugins.load(group, table["kind"]).Settings.model_validate(table, context=context)
 
 
 def _schedule(connections: dict[str, ConnectionSettings], name: str, table: Any) -> Schedule:

@@ -27,6 +27,7 @@ _WORDS = {
     **dict.fromkeys(("false", "False", "FALSE"), False),
     **dict.fromkeys(("null", "Null", "NULL", "~", ""), None),
 }
+_FALSE_SPACE = re.compile(r"(^-?|:)[\xa0\u202f\u3000]|[\xa0\u202f\u3000]$")
 _PLAIN_TAGS = {None, *(f"tag:yaml.org,2002:{name}" for name in ("str", "seq", "map"))}
 
 T = TypeVar("T")
@@ -73,7 +74,7 @@ def read_items(path: str | Path) -> Items:
     with _naming(path):
         too_large = _Mistake(f"is over {MAX_LINES_BYTES >> 20} MiB. Split it")
         # Not `splitlines`, which also breaks at characters that JSON allows within text.
-        for number, line in enumerate(_read_text(path, MAX_LINES_BYTES, too_large).split("\n"), 1):
+        for number, line in enumerate(re.split(r"\r\n?|\n", _read_text(path, MAX_LINES_BYTES, too_large)), 1):
             try:
                 if line.strip():
                     # Files that were joined keep a byte-order mark each.
@@ -87,7 +88,10 @@ def _parse_item(line: str) -> Json:
     if len(line) > MAX_FILE_BYTES:
         raise _too_large()
     if not (line.lstrip().startswith("{") and line.endswith("}")):
-        raise _Mistake("each line must be one whole JSON object, with no comma after it")
+        raise _Mistake(
+            "each line must be one whole JSON object, with no comma or comment. "
+            "For a JSON list, use: jq -c '.[]'"
+        )
     item: Json = _parse_json(line)
     return item
 
@@ -155,7 +159,12 @@ def _parse_json(text: str) -> Any:
     try:
         value = json.loads(text)
     except json.JSONDecodeError as error:
-        raise _syntax("JSON", error.msg, text, error.lineno, error.colno) from None
+        cause, found = error.msg, text[error.pos : error.pos + 1]
+        if found in ("/", "#"):
+            cause = "JSON has no comments"
+        elif found in ("}", "]") and text[: error.pos].rstrip().endswith(","):
+            cause = "JSON allows no trailing comma"
+        raise _syntax("JSON", cause, text, error.lineno, error.colno) from None
     except RecursionError:
         raise _Mistake(_TOO_DEEP) from None
     except ValueError:
@@ -206,7 +215,7 @@ class _YamlReader:
     """Builds plain data from the parser's events, so that it stops at a limit before paying for the rest."""
 
     def __init__(self, events: Iterator[Any]) -> None:
-        self._events = events
+        self._events = map(self._plainly_spaced, events)
         self._anchors: dict[str, tuple[Any, int]] = {}
         self._size = 0  # with aliases expanded, and never more than the size as JSON
 
@@ -260,6 +269,13 @@ class _YamlReader:
             else:
                 own[key.value] = value
         return merged | own
+
+    def _plainly_spaced(self, event: Any) -> Any:
+        """YAML takes a no-break space for a letter, so text copied from a web page would change shape."""
+        if isinstance(event, yaml.ScalarEvent) and not event.style and _FALSE_SPACE.search(event.value):
+            cause = "a no-break space stands where YAML needs a plain one. Type it again, or quote the text"
+            raise _Mistake(cause, self._line(event))
+        return event
 
     def _members(self) -> Iterator[Any]:
         while not isinstance(event := next(self._events), yaml.CollectionEndEvent):

@@ -15,12 +15,14 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    PrivateAttr,
     ValidationError,
     ValidationInfo,
     field_validator,
     model_validator,
 )
 
+from jobworker.environment import Environment
 from jobworker.errors import CredentialError, suggest
 from jobworker.job import State
 from jobworker.redaction import conceal
@@ -119,7 +121,34 @@ def explain(error: ValidationError) -> str:
     return "; ".join(problems)
 
 
-class Secret(Table):
+def environment_of(context: Mapping[str, Any] | None) -> Environment:
+    """The variables of the config that is being validated."""
+    environment: Environment = (context or {}).get("environment", Environment())
+    return environment
+
+
+def filled_in(key: str) -> ConfigDict:
+    """For a table that finds a required key's value by itself, so that editors do not ask for it."""
+
+    def not_required(schema: dict[str, Any]) -> None:
+        schema["required"].remove(key)
+
+    return ConfigDict(json_schema_extra=not_required)
+
+
+class _WithVariables(Table):
+    _environment: Environment = PrivateAttr()
+
+    def model_post_init(self, context: Any) -> None:
+        self._environment = environment_of(context)
+
+    @property
+    def variables(self) -> Environment:
+        """Read this in place of `os.environ`: it has the config's `.env` too."""
+        return self._environment
+
+
+class Secret(_WithVariables):
     """Text, `{ env = "NAME" }` or `{ file = "path" }`. Read at each use, so that it can rotate."""
 
     text: str | None = Field(default=None, repr=False)
@@ -163,7 +192,7 @@ class Secret(Table):
                 reason = error.strerror if isinstance(error, OSError) else "it is not UTF-8"
                 raise CredentialError(f"cannot read the secret in {source}: {reason}") from None
         elif self.env is not None:
-            source, value = f"the environment variable {self.env}", os.environ.get(self.env, "")
+            source, value = f"the environment variable {self.env}", self.variables.get(self.env, "")
         else:
             source, value = "a secret in the config", self.text or ""
         if not (value := value.strip()):
@@ -171,7 +200,7 @@ class Secret(Table):
         return conceal(value)
 
 
-class ConnectionSettings(Table):
+class ConnectionSettings(_WithVariables):
     """What every connection has. A backend's subclass adds its own keys and its service's defaults."""
 
     kind: str
@@ -197,7 +226,7 @@ class ConnectionSettings(Table):
         return self.url.rstrip("/")
 
 
-class SinkSettings(Table):
+class SinkSettings(_WithVariables):
     """What every sink has."""
 
     kind: str

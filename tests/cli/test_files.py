@@ -2,8 +2,9 @@ import json
 
 import pytest
 
+from jobworker import Client
 from jobworker.errors import InvalidSpec
-from jobworker.files import MAX_FILE_BYTES, read_spec
+from jobworker.files import MAX_FILE_BYTES, read_items, read_spec
 from jobworker.spec import MAX_SPEC_DEPTH
 
 SPEC = {"name": "café", "workers": 2, "arguments": ["--day", "2026-01-31"], "script": "a\nb\n"}
@@ -81,6 +82,10 @@ LAUGHS = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [*a{n}, *a{n}]\n" fo
         ("line 3: a second document", "a.yaml", "a: 1\n---\nb: 2"),
         ("line 1: the tag", "a.yaml", "a: !!set {x}"),
         ("in quotes", "a.yaml", "a: {{day}}"),
+        ("line 2: a no-break space", "a.yaml", "a:\n\xa0\xa0b: 1"),
+        ("line 2: a no-break space", "a.yaml", "a:\n- b:\xa0c"),
+        ("no comments", "a.json", "// note\n{}"),
+        ("trailing comma", "a.json", '{"a": 1,\n}'),
         ("no complete anchor", "a.yaml", "a: &a [*a]"),
         ("levels deep|nesting depth", "a.yaml", "[" * 500_000),
         ("over 1 MiB", "a.yaml", LAUGHS),
@@ -95,3 +100,43 @@ def test_a_bad_file_is_refused_by_place_and_cause(read, message, name, content):
 def test_a_missing_file_is_named(tmp_path):
     with pytest.raises(InvalidSpec, match=r"absent\.json: cannot be read: No such file"):
         read_spec(tmp_path / "absent.json")
+
+
+@pytest.fixture
+def lines(tmp_path):
+    def lines(text):
+        (tmp_path / "a.jsonl").write_bytes(text.encode())
+        return read_items(tmp_path / "a.jsonl")
+
+    return lines
+
+
+@pytest.mark.parametrize("mark", ["", "\ufeff"])
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r", " \t\n"])
+def test_json_lines_as_people_save_them_give_the_same_items(lines, mark, line_end):
+    items = lines(line_end.join([mark + '{"a": "é\u2028"}', "", mark + ' {"spec": {}, "key": "k"}', ""]))
+    assert items == [{"a": "é\u2028"}, {"spec": {}, "key": "k"}]
+    assert items.lines == [1, 3]
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ('{"a" 1}', "not valid JSON at '1' in column 6"),
+        ('{"a": 1, "a": 2}', "the key 'a' appears twice"),
+        ('{"a": 1},', "each line must be one whole JSON object"),
+        ('{\n"a": 1}', "each line must be one whole JSON object"),
+        ("[1]", "each line must be one whole JSON object"),
+    ],
+)
+def test_a_bad_json_line_is_named(lines, line, message):
+    with pytest.raises(InvalidSpec, match=f"a.jsonl, line 3: {message}"):
+        lines("{}\n\n" + line)
+
+
+def test_a_refused_item_is_named_by_its_line(lines):
+    items = lines('\n{"jobName": "a"}\n\n{"job": "b"}\n')
+    beast = {"kind": "beast", "url": "http://127.0.0.1:1"}
+    client = Client({"redis_url": "redis://127.0.0.1:1", "connections": {"etl": beast}})
+    with pytest.raises(InvalidSpec, match=r"a\.jsonl, line 4: a Beast spec needs"), items.errors_by_line():
+        client.submit_many("etl", items)

@@ -1,7 +1,7 @@
 """Extra arguments, which a worker resolves just before it submits."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import msgspec
 from cryptography.fernet import Fernet
@@ -26,11 +26,11 @@ class Argument(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
     """Wrap in single quotes, after any encryption."""
 
 
-def resolve(name: str, argument: Argument) -> str:
+def resolve(environment: Mapping[str, str], name: str, argument: Argument) -> str:
     """The text that Beast is sent for the argument `name`, or `Refused`."""
-    text = str(argument.value) if argument.env is None else _variable(argument.env, name)
+    text = str(argument.value) if argument.env is None else _variable(environment, argument.env, name)
     if argument.encrypt:
-        key = _variable(_KEY_VARIABLE, name)
+        key = _variable(environment, _KEY_VARIABLE, name)
         try:
             fernet = Fernet(key)
         except ValueError:
@@ -50,17 +50,17 @@ def _quoted(text: str, argument: Argument) -> str:
     return f"'{text}'" if argument.quote else text
 
 
-def conceal_variables(variables: Iterable[str]) -> None:
+def conceal_variables(environment: Mapping[str, str], variables: Iterable[str]) -> None:
     """Mask these variables' values, and the Fernet key, which runs hold too."""
     for variable in (*variables, _KEY_VARIABLE):
-        conceal(os.environ.get(variable, ""))
+        conceal(environment.get(variable, ""))
 
 
-def _variable(variable: str, argument_name: str) -> str:
-    if variable not in os.environ:
+def _variable(environment: Mapping[str, str], variable: str, argument_name: str) -> str:
+    if variable not in environment:
         raise Refused(
             f"extraArgs.{argument_name} needs the environment variable {variable}. "
             "Set it for every worker, then retry the job"
         )
-    conceal_variables([variable])
-    return os.environ[variable]
+    conceal_variables(environment, [variable])
+    return environment[variable]

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from jobworker.backends.base import Backend, Found, LogPage, Request, Run, Status, Submission
@@ -44,7 +45,7 @@ class BeastBackend(Backend[BeastSettings]):
 
     def submit(self, submission: Submission) -> Run:
         spec = parse(submission.spec)
-        body = spec.body(submission.mark, resolve)
+        body = spec.body(submission.mark, partial(resolve, self.settings.variables))
         return self._run(self._api.create(spec.job_name, body), spec)
 
     def preview(self, submission: Submission) -> Request:
@@ -69,7 +70,7 @@ class BeastBackend(Backend[BeastSettings]):
         return Found([self._run(run_id, spec) for run_id in ids if run_id not in earlier], memo)
 
     def poll(self, run: Run) -> Status:
-        _conceal_arguments(run)
+        self._conceal_arguments(run)
         info = self._service.runtime_info(run.id)
         stage = info.get("lifeCycleStage")
         if not isinstance(stage, str):
@@ -92,7 +93,7 @@ class BeastBackend(Backend[BeastSettings]):
         return excerpt("\n".join([*lines[-1:], ending, *lines[:-1]]), _TAIL_CHARACTERS)
 
     def logs(self, run: Run, cursor: Any = None) -> LogPage:
-        _conceal_arguments(run)
+        self._conceal_arguments(run)
         lines, seen = self._service.logs(run.id), cursor or 0
         if not lines:
             return LogPage([], cursor)
@@ -135,10 +136,9 @@ class BeastBackend(Backend[BeastSettings]):
     def _log_url(self, run_id: str) -> str:
         return f"{self.http.base_url}/job/logs/{segment(run_id)}"
 
-
-def _conceal_arguments(run: Run) -> None:
-    """Beast may repeat a run's arguments to any worker, not only to the one that resolved them."""
-    conceal_variables(run.handle.get("variables", ()))
+    def _conceal_arguments(self, run: Run) -> None:
+        """Beast may repeat a run's arguments to any worker, not only to the one that resolved them."""
+        conceal_variables(self.settings.variables, run.handle.get("variables", ()))
 
 
 def _without_arguments(value: Any) -> Any:

@@ -10,8 +10,11 @@ from jobworker.settings import ConnectionSettings, HttpUrl, PositiveDuration, Se
 class BeastSettings(ConnectionSettings):
     # Beast publishes no limits, and each look at a run is a call of its own.
     poll_interval: PositiveDuration = 60.0
+    """The longest gap between two looks at a job."""
     rate_limit: float = Field(default=10, gt=0)
+    """Calls a second, over the whole fleet."""
     max_active: int = Field(default=200, ge=1, le=10**9)
+    """Runs at once, over the whole fleet. Other jobs stay queued."""
 
     boxer_url: HttpUrl | None = None
     """Where Boxer answers. Without it, calls are anonymous."""

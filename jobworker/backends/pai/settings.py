@@ -1,30 +1,37 @@
 """The table of a PAI connection."""
 
-import os
 import re
 from collections.abc import Mapping
 from typing import Any, ClassVar
 
 from pydantic import Field, field_validator, model_validator
 
-from jobworker.settings import ConnectionSettings, Secret
+from jobworker.redaction import conceal
+from jobworker.settings import ConnectionSettings, Secret, filled_in
 
 _REGION = re.compile(r"[a-z0-9]+(-[a-z0-9]+)+")
 _KEY_ID_VARIABLE = "ALIBABA_CLOUD_ACCESS_KEY_ID"
 _TOKEN_VARIABLE = "ALIBABA_CLOUD_SECURITY_TOKEN"
 
 
+def _by_default_from(variable: str) -> Any:
+    """Validated like a written value, so that it finds the config's `.env`."""
+    return Field(default={"env": variable}, validate_default=True)
+
+
 class PaiSettings(ConnectionSettings):
+    model_config = filled_in("url")
+
     host_prefix: ClassVar[str]
     """The first part of the service's host name."""
 
-    region: str | None = None
+    region: str | None = Field(default=None, examples=["cn-hangzhou"])
     """Such as "cn-hangzhou". It gives `url`, unless that is set."""
     workspace_id: str = Field(pattern=r"^[\w-]+$")
     """The workspace that runs belong to."""
-    access_key_id: Secret = Field(default_factory=lambda: Secret(env=_KEY_ID_VARIABLE))
+    access_key_id: Secret = _by_default_from(_KEY_ID_VARIABLE)
     """The access key's id. By default, from ALIBABA_CLOUD_ACCESS_KEY_ID."""
-    access_key_secret: Secret = Field(default_factory=lambda: Secret(env="ALIBABA_CLOUD_ACCESS_KEY_SECRET"))
+    access_key_secret: Secret = _by_default_from("ALIBABA_CLOUD_ACCESS_KEY_SECRET")
     """The access key's secret. By default, from ALIBABA_CLOUD_ACCESS_KEY_SECRET."""
     security_token: Secret | None = None
     """The token of a temporary key. By default, from ALIBABA_CLOUD_SECURITY_TOKEN if that is set."""
@@ -43,7 +50,7 @@ class PaiSettings(ConnectionSettings):
             raise ValueError('needs region, such as "cn-hangzhou", or url')
         return {**values, "url": f"https://{cls.host_prefix}.{region}.aliyuncs.com"}
 
-    @field_validator("workspace_id", mode="before")
+    @field_validator("workspace_id", mode="before", json_schema_input_type=str | int)
     @classmethod
     def _quoted_or_not(cls, workspace_id: Any) -> Any:
         return str(workspace_id) if type(workspace_id) is int else workspace_id
@@ -58,6 +65,6 @@ class PaiSettings(ConnectionSettings):
         if self.security_token:
             return self.security_token.reveal()
         # The usual variable's token belongs to the usual variable's key, and would spoil any other.
-        if self.access_key_id.env == _KEY_ID_VARIABLE and os.environ.get(_TOKEN_VARIABLE, "").strip():
-            return Secret(env=_TOKEN_VARIABLE).reveal()
+        if self.access_key_id.env == _KEY_ID_VARIABLE and self.variables.is_set(_TOKEN_VARIABLE):
+            return conceal(self.variables[_TOKEN_VARIABLE].strip())
         return None

@@ -1,0 +1,146 @@
+"""Checks an installation, side by side and without changing anything."""
+
+import threading
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import closing
+from functools import partial
+from typing import Any, TypeVar
+
+from jobworker import plugins
+from jobworker.config import Config, ConfigSource, load_config
+from jobworker.errors import (
+    ConfigError,
+    CredentialError,
+    JobworkerError,
+    NewerFormat,
+    Refused,
+    StoreUnavailable,
+    Throttled,
+    Unavailable,
+)
+from jobworker.redaction import excerpt
+from jobworker.settings import ConnectionSettings, Secret, SinkSettings
+from jobworker.setup.findings import Finding, judge_fleet, judge_server
+from jobworker.store import Store
+from jobworker.store.connect import connect
+from jobworker.store.server import read_server
+
+Check = Callable[[], Iterator[Finding]]
+SettingsT = TypeVar("SettingsT", ConnectionSettings, SinkSettings)
+
+# A check may need several calls: a token's endpoint, the token, and the call itself.
+_CALLS_A_CHECK = 3
+_REMEDIES: dict[type[JobworkerError], str] = {
+    CredentialError: "Set or renew the credential, in the environment, in .env or in its file.",
+    Refused: "Check the credential's permissions, and the table's other keys.",
+    Unavailable: "Check url, the network and any proxy, and that the service is up.",
+    StoreUnavailable: "Start Redis, or correct redis_url or JOBWORKER_REDIS_URL.",
+    NewerFormat: "Install the release that the workers run.",
+}
+
+
+def examine(source: ConfigSource = None, *, timeout: float = 5) -> list[Finding]:
+    """`timeout` is for each call to a service or a sink."""
+    try:
+        config = load_config(source)
+    except ConfigError as error:
+        return [
+            Finding("config", "failed", str(error), "Correct that, or write a config with `jobworker init`.")
+        ]
+    checks: dict[str, Check] = {"redis": partial(_redis, config)}
+    for name, connection in config.connections.items():
+        checks[f"connection {name}"] = partial(_connection, name, _hurried(connection, timeout))
+    for name, sink in config.sinks.items():
+        checks[f"sink {name}"] = partial(_sink, name, _hurried(sink, timeout), config.namespace)
+    return [_config(config), *_side_by_side(checks, max(_CALLS_A_CHECK * timeout, 10))]
+
+
+def exit_status(findings: list[Finding]) -> int:
+    levels = {finding.level for finding in findings}
+    if any(finding[:2] == ("config", "failed") for finding in findings):
+        return 2
+    return 3 if "unreachable" in levels else int("failed" in levels)
+
+
+def _hurried(settings: SettingsT, timeout: float) -> SettingsT:
+    return settings.model_copy(update={"request_timeout": min(settings.request_timeout, timeout)})
+
+
+def _side_by_side(checks: Mapping[str, Check], limit: float) -> Iterator[Finding]:
+    """In daemon threads, not a pool: a plugin's call that hangs must not keep the process from exiting."""
+    results: dict[str, list[Finding]] = {subject: [] for subject in checks}
+    threads = {
+        subject: threading.Thread(target=_collect, args=(subject, check, results[subject]), daemon=True)
+        for subject, check in checks.items()
+    }
+    for thread in threads.values():
+        thread.start()
+    deadline = time.monotonic() + limit
+    for subject, thread in threads.items():
+        thread.join(max(deadline - time.monotonic(), 0))
+        hung = thread.is_alive()
+        yield from results[subject]
+        if hung:
+            remedy = "Check its address and the network, or raise --timeout."
+            yield Finding(subject, "unreachable", f"no answer within {limit:g} s", remedy)
+
+
+def _collect(subject: str, check: Check, found: list[Finding]) -> None:
+    try:
+        for finding in check():
+            found.append(finding)
+    except Throttled as error:
+        found.append(Finding(subject, "warning", str(error), "Try again later, or lower rate_limit."))
+    except Exception as error:  # a plugin's fault is a finding too
+        fallback = "Report this to the author of the backend or the sink."
+        remedy = next((remedy for kind, remedy in _REMEDIES.items() if isinstance(error, kind)), fallback)
+        message = excerpt(str(error) if isinstance(error, JobworkerError) else repr(error), 500)
+        away = isinstance(error, Unavailable | StoreUnavailable)
+        found.append(Finding(subject, "unreachable" if away else "failed", message, remedy))
+
+
+def _config(config: Config) -> Finding:
+    if not config.connections:
+        return Finding("config", "warning", "it has no connection", "Add a table such as [connections.etl].")
+    counts = f"connections: {len(config.connections)}, sinks: {len(config.sinks)}"
+    return Finding("config", "ok", f"{counts}, schedules: {len(config.schedules)}")
+
+
+def _redis(config: Config) -> Iterator[Finding]:
+    redis = connect(config.redis_url)
+    with closing(Store(redis, config.namespace, lambda _: None)) as store:
+        yield from judge_server(read_server(redis, config.namespace))
+        yield from judge_fleet(store.monitor.read(config), config)
+
+
+def _connection(name: str, settings: ConnectionSettings) -> Iterator[Finding]:
+    _reveal_all(settings)
+    subject = f"connection {name}"
+    with closing(plugins.load("backends", settings.kind)(settings, lambda: None)) as backend:
+        if backend.verify():
+            yield Finding(subject, "ok", f"{backend.http.host} accepts its calls")
+        else:
+            remedy = "Submit a small job to try it."
+            yield Finding(subject, "skipped", f"the kind {settings.kind!r} has no harmless call", remedy)
+
+
+def _sink(name: str, settings: SinkSettings, namespace: str) -> Iterator[Finding]:
+    """Any POST may set a receiver off, so this shows only that something answers. A 404 or a 405 is usual."""
+    _reveal_all(settings)
+    with closing(plugins.load("sinks", settings.kind)(settings, namespace)) as sink:
+        reply = sink.http.request("HEAD")
+    if reply.status in (502, 503, 504):
+        raise Unavailable(f"{reply.host} answered {reply.status}")
+    yield Finding(f"sink {name}", "ok", f"{reply.host} answers. No event was sent")
+
+
+def _reveal_all(settings: ConnectionSettings | SinkSettings) -> None:
+    for key, value in settings:
+        members: Any = value.values() if isinstance(value, Mapping) else value
+        for secret in members if isinstance(value, Mapping | tuple | list) else [value]:
+            try:
+                if isinstance(secret, Secret):
+                    secret.reveal()
+            except CredentialError as error:
+                raise CredentialError(f"{key}: {error}") from None

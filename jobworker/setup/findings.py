@@ -1,0 +1,102 @@
+"""What the doctor finds, and its judgement of Redis and of the fleet."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal, NamedTuple
+
+from jobworker.config import Config
+from jobworker.health import judge_beat
+from jobworker.store.server import Server
+from jobworker.store.stats import Stats
+
+_OLDEST_REDIS = (6, 2)
+_NEARLY_FULL = 0.9
+
+
+class Finding(NamedTuple):
+    subject: str
+    level: Literal["ok", "skipped", "warning", "failed", "unreachable"]
+    message: str
+    remedy: str | None = None
+
+
+def judge_server(server: Server) -> Iterator[Finding]:
+    if server.version is None:
+        yield _unsaid("redis version", "Redis 6.2 or later")
+    elif tuple(map(int, re.findall(r"\d+", server.version))) < _OLDEST_REDIS:
+        yield Finding("redis version", "failed", f"{server.version} is too old", "Upgrade to 6.2 or later.")
+    else:
+        yield Finding("redis version", "ok", server.version)
+
+    if server.aof is None:
+        yield _unsaid("redis persistence", "`appendonly yes`")
+    elif not server.aof:
+        message = "AOF is off, so a restart forgets jobs whose runs go on"
+        remedy = "Run `CONFIG SET appendonly yes`, and put `appendonly yes` in redis.conf."
+        yield Finding("redis persistence", "failed", message, remedy)
+    elif server.fsync == "no":
+        message = "AOF is never synced, so a power cut can lose half a minute"
+        yield Finding("redis persistence", "warning", message, "Set `appendfsync everysec`.")
+    else:
+        yield Finding("redis persistence", "ok", "AOF is on")
+
+    if server.eviction is None:
+        yield _unsaid("redis eviction", "`maxmemory-policy noeviction`")
+    elif server.eviction != "noeviction":
+        message = f"{server.eviction} drops jobworker's keys when memory is full"
+        yield Finding("redis eviction", "failed", message, "Set `maxmemory-policy noeviction`.")
+    else:
+        yield Finding("redis eviction", "ok", server.eviction)
+
+    if server.memory_used and server.memory_used >= _NEARLY_FULL:
+        message = f"{server.memory_used:.0%} of maxmemory is in use"
+        yield Finding("redis memory", "warning", message, "Raise maxmemory, or lower retention.")
+    if server.replica:
+        yield Finding("redis role", "failed", "this is a replica", "Point redis_url to the master.")
+
+
+def _unsaid(subject: str, need: str) -> Finding:
+    return Finding(subject, "warning", "Redis does not say", f"Ask its operator to confirm {need}.")
+
+
+def judge_fleet(stats: Stats, config: Config) -> Iterator[Finding]:
+    yield from _workers(stats, config)
+    beat = judge_beat(stats)
+    remedy = "Run `jobworker beat`. Until then workers stand in for it, more slowly."
+    yield (
+        Finding("beat", "ok", beat.reason)
+        if beat.healthy
+        else Finding("beat", "warning", beat.reason, remedy)
+    )
+    for connection in stats.connections:
+        if connection.paused:
+            remedy = f"Run `jobworker resume {connection.name}`."
+            yield Finding(f"connection {connection.name}", "warning", "it is paused", remedy)
+    for sink in stats.sinks:
+        if sink.lane.problem and sink.backlog:
+            message = f"deliveries fail, and {sink.backlog} changes wait: {sink.lane.problem}"
+            yield Finding(
+                f"sink {sink.name}", "failed", message, "Check the receiver and the workers' secret."
+            )
+        if sink.dead_letters:
+            remedy = f"See `jobworker dead-letters {sink.name}`."
+            yield Finding(f"sink {sink.name}", "warning", f"it refused {sink.dead_letters} changes", remedy)
+
+
+def _workers(stats: Stats, config: Config) -> Iterator[Finding]:
+    if not stats.workers:
+        remedy = "Run `jobworker up` or `jobworker worker`, with this redis_url and namespace."
+        yield Finding("workers", "failed", "none is alive", remedy)
+        return
+    if consuming := [worker.name for worker in stats.workers if not worker.problem]:
+        yield Finding("workers", "ok", f"{len(consuming)} consuming")
+    for worker in stats.workers:
+        if worker.problem:
+            message = f"{worker.name} is not consuming: {worker.problem}"
+            remedy = "Check the broker, and restart the worker."
+            yield Finding("workers", "warning" if consuming else "failed", message, remedy)
+    for section in ("connections", "sinks"):
+        for name in getattr(config, section):
+            if not any(name in getattr(worker, section) for worker in stats.workers):
+                remedy = "Add the table to the workers' config, and restart them."
+                yield Finding("workers", "failed", f"none has [{section}.{name}]", remedy)

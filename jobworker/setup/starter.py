@@ -1,0 +1,128 @@
+"""Writes a first config from the settings' own descriptions, so that it covers plugins too."""
+
+import json
+import re
+import textwrap
+import tomllib
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from jobworker import plugins
+from jobworker.config import Config
+from jobworker.errors import InvalidOption, suggest
+from jobworker.job import Json
+from jobworker.settings import Table
+from jobworker.setup import schema
+
+_HEAD = f"""#:schema ./{schema.FILE}
+
+# A key behind # is optional, and shows its default or an example.
+# A duration is seconds, or text such as "90s", "15m", "2h" or "14d".
+# A secret is {{ env = "NAME" }}, {{ file = "path" }} or text. Variables may be in .env, beside this file.
+# `jobworker doctor` checks the result.
+"""
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_BLANKS = {"string": "CHANGE-ME", "integer": 1, "number": 1, "boolean": False, "array": [], "object": {}}
+
+
+def write_starter(path: Path, kinds: Sequence[str], *, force: bool) -> None:
+    """The config, and the schema beside it. Without `kinds`, every installed one is shown as a comment."""
+    text = _starter(list(dict.fromkeys(kinds)))
+    schema_text = schema.config_schema(schema.installed_kinds())
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with path.open("w" if force else "x", encoding="utf-8") as file:
+            file.write(text)
+        if force or not path.with_name(schema.FILE).exists():
+            path.with_name(schema.FILE).write_text(schema_text, encoding="utf-8")
+    except OSError as error:
+        if isinstance(error, FileExistsError) and path.exists():
+            raise InvalidOption(
+                f"{path} exists. Pass --force to replace it, or --config for another"
+            ) from None
+        raise InvalidOption(
+            f"cannot write {error.filename}: {error.strerror}. Pass another --config"
+        ) from None
+
+
+def _starter(chosen: list[str]) -> str:
+    known = schema.installed_kinds()
+    for kind in chosen:
+        if kind not in known:
+            raise InvalidOption(f"no kind {kind!r}. {suggest(kind, known)}")
+    parts = [_HEAD, _keys(Config, "jobworker", skip=("connections", "sinks", "schedules"))]
+    for group, section in schema.SECTIONS.items():
+        for kind in plugins.names(group):
+            if kind in chosen or not chosen:
+                parts.append(_table(section, kind, plugins.load(group, kind).Settings, active=bool(chosen)))
+    return "\n".join(parts)
+
+
+def _table(section: str, kind: str, settings: type[Table], *, active: bool) -> str:
+    name = re.sub(r"[^\w-]", "-", kind, flags=re.ASCII)
+    body = f"kind = {_toml(kind)}\n" + _keys(settings, kind, skip=("kind",))
+    table = f"[{section}.{name}]\n{body}"
+    try:
+        settings.model_validate(tomllib.loads(body))
+    except ValueError:  # a plugin's rule that no placeholder meets
+        return f"# Fill in this table, then remove the first # of each line.\n{_commented(table)}"
+    return table if active else _commented(table)
+
+
+def _keys(table: type[Table], kind: str, skip: Sequence[str]) -> str:
+    """First the keys that are required or have an example, then the others as comments."""
+    described = schema.table_schema(table)
+    given, optional = [], []
+    for key, field in described["properties"].items():
+        if key in skip:
+            continue
+        about = _commented(textwrap.fill(field.get("description", ""), 100) + "\n").lstrip("\n")
+        line = f"{key} = {_toml(_sample(key, field, kind, described.get('$defs', {})))}\n"
+        if key in described.get("required", ()) or "examples" in field:
+            given.append(about + line)
+        else:
+            optional.append(f"\n{about}# {line}")
+    return "".join(given + optional).lstrip("\n" if not given else "")
+
+
+def _sample(key: str, field: Json, kind: str, definitions: Json) -> Any:
+    if "examples" in field:
+        return field["examples"][0]
+    ways = field.get("anyOf", [field])
+    is_duration = {way.get("type") for way in ways} == {"number", "string"}
+    if "default" in field and field["default"] != []:
+        return _duration(field["default"]) if is_duration else field["default"]
+    name = ways[0].get("$ref", "").rpartition("/")[2]
+    if name == "Secret":
+        return {"env": re.sub(r"\W", "_", f"{kind}_{key}").upper()}
+    shape = definitions.get(name, ways[0])
+    if choices := definitions.get(shape.get("items", {}).get("$ref", "").rpartition("/")[2], {}).get("enum"):
+        return choices
+    if key in ("broker_url", "result_backend"):
+        return Config.model_fields["redis_url"].default
+    if key.endswith("url"):
+        return "https://change-me.example"
+    return "1m" if is_duration else shape.get("enum", [_BLANKS.get(shape.get("type"), "CHANGE-ME")])[0]
+
+
+def _duration(seconds: Any) -> Any:
+    for unit, size in _UNITS.items():
+        if isinstance(seconds, int | float) and seconds and seconds % size == 0:
+            return f"{seconds // size:.0f}{unit}"
+    return seconds
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict) and value:
+        pairs = (
+            f"{key if key.isidentifier() else _toml(key)} = {_toml(item)}" for key, item in value.items()
+        )
+        return "{ " + ", ".join(pairs) + " }"
+    if isinstance(value, list):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    return json.dumps(value, ensure_ascii=False)
+
+
+def _commented(text: str) -> str:
+    return textwrap.indent(text, "# ")

@@ -1,0 +1,42 @@
+"""How Redis itself is set up."""
+
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+from redis import Redis, RedisError, ResponseError
+
+from jobworker.store.scripts import Scripts
+
+
+class Server(NamedTuple):
+    """`None` where Redis does not say: hosted ones disable CONFIG, and an ACL may forbid INFO."""
+
+    version: str | None
+    aof: bool | None
+    fsync: str | None
+    eviction: str | None
+    memory_used: float | None
+    """As a share of `maxmemory`, if that is set."""
+    replica: bool
+
+
+def read_server(redis: Redis, namespace: str) -> Server:
+    info: dict[str, Any] = {}
+    settings: dict[Any, Any] = {}
+    try:
+        with suppress(ResponseError):
+            info = redis.info()
+        with suppress(ResponseError):
+            settings = {**redis.config_get("append*"), **redis.config_get("maxmemory-policy")}
+    except RedisError as error:
+        raise Scripts(redis, namespace, lambda _: None).explain(error) from None
+    return Server(
+        version=str(info["redis_version"]) if "redis_version" in info else None,
+        aof={1: True, "yes": True, 0: False, "no": False}.get(
+            info.get("aof_enabled", settings.get("appendonly"))
+        ),
+        fsync=settings.get("appendfsync"),
+        eviction=info.get("maxmemory_policy", settings.get("maxmemory-policy")),
+        memory_used=info.get("used_memory", 0) / info["maxmemory"] if info.get("maxmemory") else None,
+        replica=info.get("role") == "slave",
+    )
