@@ -106,7 +106,7 @@ class Delivery:
                 break
         return batch
 
-    def _send(self, turn: Turn, batch: _Batch, changes: Sequence[_Numbered]) -> None:
+    def _send(self, turn: Turn, batch: _Batch, changes: Sequence[_Numbered], *, is_up: bool = False) -> None:
         last = changes[-1]
         try:
             self.hand_over(turn, [change.record for change in changes], in_doubt=batch.in_doubt)
@@ -123,7 +123,7 @@ class Delivery:
             half = len(changes) // 2
             self._send(turn, batch, changes[:half])
             self._send(turn, batch, changes[half:])
-        elif self._accepts_another(turn, batch, last):
+        elif is_up:
             log.error(
                 "job %s: sink %s refused change %d: %s",
                 last.record.id,
@@ -135,6 +135,8 @@ class Delivery:
                 turn.lease, batch.source, last.number + 1, refused=last.record, error=describe(refusal)
             )
             self._check(turn, kept)
+        elif self._accepts_another(turn, batch, last):
+            self._send(turn, batch, changes, is_up=True)  # the sink may have come back only just now
         else:
             raise Unavailable(f"the sink refuses every change: {refusal}")
 

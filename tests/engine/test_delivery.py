@@ -159,3 +159,13 @@ def test_a_refused_first_change_does_not_block_a_sink_of_single_changes(rig, rec
     rig.start()
 
     assert (drained(rig).dead_letters, first_deliveries(receiver)) == (2, {good.id: [1, 2]})
+
+
+def test_a_sink_that_recovers_between_two_calls_gets_no_dead_letter(rig, receiver, make_changes):
+    jobs = make_changes(3)
+    receiver.refuse = lambda event: receiver.count("deliver") == 1
+    rig.sink("ops", receiver, max_batch=1)
+    rig.start()
+
+    assert drained(rig).dead_letters == 0
+    assert first_deliveries(receiver) == {job.id: [1, 2] for job in jobs}
