@@ -24,8 +24,6 @@ def celery_settings(config: Config) -> dict[str, Any]:
         "worker_consumer": "jobworker.celery.stats:DiscreetConsumer",
         "accept_content": ["json"],
         "task_default_queue": config.queue,
-        # The work is waiting on HTTP, and threads share their connections and their memory.
-        "worker_pool": "threads",
         "worker_concurrency": lanes + _SPARE_THREADS,
         "worker_enable_prefetch_count_reduction": False,
         "worker_send_task_events": True,

@@ -82,6 +82,12 @@ def test_with_only_the_broker_down_the_job_is_stored_and_the_sweep_starts_it(fle
         assert fleet.client.get(job_id).wait(60).state == "succeeded"
 
 
+@pytest.mark.parametrize(("arguments", "pool"), [((), "(thread)"), (("--pool", "prefork"), "(prefork)")])
+def test_the_pool_is_threads_unless_another_is_asked_for(fleet, arguments, pool):
+    fleet.environment["PYTHONUNBUFFERED"] = "1"
+    assert pool in fleet.worker("--concurrency", "1", *arguments).log
+
+
 @pytest.mark.parametrize("pool", ["prefork", "solo"])
 def test_one_slot_of_another_pool_serves_every_lane(fleet, databricks, receiver, pool):
     fleet.connect("etl", databricks)
