@@ -3,7 +3,7 @@ BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test lint lock
+.PHONY: demo test chaos lint lock check-wheel bench bench-quick
 
 demo: .venv/.product
 	$(BIN)/jobworker demo
@@ -13,10 +13,22 @@ test: .venv/.dev
 	scripts/fetch-chromium
 	$(BIN)/pytest -n 4 $(ARGS)
 
+chaos: .venv/.dev
+	scripts/fetch-redis
+	$(BIN)/python -m chaos $(ARGS)
+
 lint: .venv/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy --strict
+
+bench bench-quick: .venv/.bench
+	scripts/fetch-redis
+	$(BIN)/python -m benchmarks $(if $(findstring quick,$@),--quick) $(ARGS)
+
+check-wheel: | $(BIN)/pip
+	scripts/fetch-redis
+	scripts/check-wheel
 
 lock:
 	uv pip compile --quiet --universal --python-version 3.11 --no-header --group dev pyproject.toml \
@@ -32,4 +44,8 @@ $(BIN)/pip:
 
 .venv/.dev: .venv/.product
 	$(BIN)/pip install --quiet --requirement requirements.lock
+	@touch $@
+
+.venv/.bench: benchmarks/requirements.txt .venv/.dev
+	$(BIN)/pip install --quiet --constraint requirements.lock --requirement $<
 	@touch $@
