@@ -33,6 +33,7 @@ _OF_SINK = (
     ("sink_max_backlog", "max_backlog", "The backlog past which changes are dropped."),
     ("sink_dropped_total", "dropped", "Changes dropped past max_backlog."),
     ("sink_dead_letters", "dead_letters", "Changes that the sink refused."),
+    ("sink_skipped_total", "skipped", "A scheduler's orders that were wrong or stale."),
 )
 _OF_LANE = (
     ("throttles_total", "throttles", "Times that a service or a sink asked us to slow down."),

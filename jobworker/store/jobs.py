@@ -1,6 +1,7 @@
 """Storing, reading and steering jobs: what a client needs of Redis."""
 
 import json
+import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, count
@@ -92,6 +93,10 @@ class Jobs:
 
     def read_by_key(self, connection: str, keys: Sequence[str]) -> list[Snapshot | None]:
         return self._read("keys", keys, connection)
+
+    def ids_starting(self, prefix: str, limit: int) -> list[str]:
+        last = prefix + chr(sys.maxunicode)
+        return list(self._scripts.run("list_ids", first=prefix, last=last, limit=limit).result or ())
 
     def newest_first(
         self,
@@ -206,16 +211,29 @@ class Jobs:
 class Subscription:
     def __init__(self, pubsub: PubSub, channel_prefix: str, ids: Collection[str]) -> None:
         self._pubsub, self._prefix = pubsub, channel_prefix
+        self._ids, self._unconfirmed = set(ids), set[str]()
         pubsub.subscribe(*(channel_prefix + job_id for job_id in ids))
         # Redis confirms in order. Until it has, a change could slip between a read and the subscription.
         pubsub.get_message(timeout=5)
+
+    def move_to(self, ids: set[str]) -> None:
+        """Hear of these jobs instead. A new one counts as changed once Redis has confirmed it."""
+        added, dropped = ids - self._ids, self._ids - ids
+        if added:
+            self._pubsub.subscribe(*(self._prefix + job_id for job_id in added))
+        if dropped:
+            self._pubsub.unsubscribe(*(self._prefix + job_id for job_id in dropped))
+        self._ids, self._unconfirmed = ids, (self._unconfirmed & ids) | added
 
     def changed(self, timeout: float) -> set[str]:
         """The jobs that have changed, as soon as there is one. Empty if `timeout` passes first."""
         ids: set[str] = set()
         while message := self._pubsub.get_message(timeout=0 if ids else timeout):
-            if message["type"] == "message":
-                ids.add(message["channel"].decode().removeprefix(self._prefix))
+            if message["type"] in ("message", "subscribe"):
+                job_id = message["channel"].decode().removeprefix(self._prefix)
+                if message["type"] == "message" or job_id in self._unconfirmed:
+                    ids.add(job_id)
+                    self._unconfirmed.discard(job_id)
         return ids
 
 

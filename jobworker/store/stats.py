@@ -59,6 +59,8 @@ class SinkStats(_Reading, frozen=True, kw_only=True):
     max_backlog: int | None = None
     dropped: int
     dead_letters: int
+    skipped: int = 0
+    """A scheduler's assignments and cancellations that were wrong or stale."""
     lane: LaneStats
 
 

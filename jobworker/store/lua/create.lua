@@ -37,6 +37,7 @@ for _, job in ipairs(args.jobs) do
     job.sequence, job.attempt, job.delay, job.rerun = 0, 0, nil, nil
     job.deadline_at = job.deadline and now + job.deadline
     store_specs(job, specs)
+    call('ZADD', key.ids, '0', job.id)
     if keyed then
       call('SET', keyed, job.id)
     end

@@ -85,6 +85,7 @@ local function read_sink(name)
     max_backlog = tonumber(state.max_backlog or ''),
     dropped = tonumber(state.dropped or 0),
     dead_letters = call('LLEN', key.dead .. name),
+    skipped = tonumber(call('HGET', key.lane .. 'steer:' .. name, 'skipped') or 0),
     lane = lane,
   }
 end

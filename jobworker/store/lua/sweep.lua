@@ -13,6 +13,7 @@ local function drop(id)
     end
   end
   call('ZREM', key.with_strays, id)
+  call('ZREM', key.ids, id)
   call('UNLINK', key.job .. id, key.spec .. id, key.outputs .. id, key.history .. id, key.attempts .. id,
     key.strays .. id, key.waiters .. id, key.revoked .. id, key.later_specs .. id)
 end

@@ -24,6 +24,7 @@ local key = {
   keyed = prefix .. 'key:',               -- + connection:key; string: a job's id
   index = prefix .. 'index:',             -- + connection:state; sorted set: id by order
   label = prefix .. 'label:',             -- + length:name=value; sorted set: id by order
+  ids = prefix .. 'ids',                  -- sorted set: every id with score 0, so in lexical order
   ended = prefix .. 'ended',              -- sorted set: id by its end
   with_strays = prefix .. 'with-strays',  -- sorted set: id by when its last stray was found
 
