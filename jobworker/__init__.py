@@ -23,9 +23,13 @@ from jobworker.errors import (
 if TYPE_CHECKING:
     from jobworker.celery.mount import mount, run
     from jobworker.client import Attempt, Client, Job
+    from jobworker.client.async_client import AsyncClient
+    from jobworker.client.async_job import AsyncJob
     from jobworker.job import State
 
 __all__ = [
+    "AsyncClient",
+    "AsyncJob",
     "Attempt",
     "Client",
     "ConfigError",
@@ -50,6 +54,8 @@ __all__ = [
 
 # Imported on first use, so that the command line starts fast. `celery -A jobworker` asks for `app`.
 _LAZY = {
+    "AsyncClient": "jobworker.client.async_client",
+    "AsyncJob": "jobworker.client.async_job",
     "Attempt": "jobworker.client",
     "Client": "jobworker.client",
     "Job": "jobworker.client",

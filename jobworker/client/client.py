@@ -13,7 +13,7 @@ from jobworker.client.diagnosis import Diagnosis, diagnose
 from jobworker.client.filters import Filters, matching
 from jobworker.client.job import Job
 from jobworker.client.preview import preview
-from jobworker.client.waiting import watch
+from jobworker.client.waiting import Watch, follow
 from jobworker.config import ConfigSource, load_config
 from jobworker.engine.connections import Connections
 from jobworker.engine.intake import Intake
@@ -94,7 +94,7 @@ class Client:
 
     def watch(self, jobs: Iterable[Job], timeout: DurationLike | None = None) -> Iterator[Job]:
         """Each job as it is now, then again whenever it changes, until all have ended."""
-        return watch(self.store, jobs, timeout)
+        return follow(self._watch(jobs, timeout))
 
     def as_completed(self, jobs: Iterable[Job], timeout: DurationLike | None = None) -> Iterator[Job]:
         """Each job once, as it ends. `WaitTimeout` if some have not within `timeout`."""
@@ -176,6 +176,9 @@ class Client:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def _watch(self, jobs: Iterable[Job], timeout: DurationLike | None) -> Watch:
+        return Watch(self.store, jobs, timeout)
 
     def _known_sink(self, name: str) -> str:
         known = {*self.config.sinks, *(sink.name for sink in self.sinks())}

@@ -1,6 +1,7 @@
 """A job, as application code holds it."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Self
@@ -35,13 +36,16 @@ class Attempt:
     ended_at: datetime | None
 
 
-class Job:
-    """The job as it was when last read. `refresh` reads it again."""
+class JobView:
+    """What is known of a job without a call to Redis."""
 
-    def __init__(self, client: "Client", snapshot: Snapshot) -> None:
-        self._client = client
-        self._record, self._problems = snapshot
-        self._spec: Json | None = None
+    if TYPE_CHECKING:
+
+        @property
+        def _record(self) -> Record: ...
+
+        @property
+        def _problems(self) -> Mapping[str, str]: ...
 
     @property
     def id(self) -> str:
@@ -58,13 +62,6 @@ class Job:
     @property
     def key(self) -> str | None:
         return self._record.key
-
-    @property
-    def spec(self) -> Json:
-        """Read when it is first asked for, since it may be large."""
-        if self._spec is None:
-            self._spec = self._client.store.jobs.spec(self.id, self._record.slice)
-        return self._spec
 
     @property
     def labels(self) -> dict[str, str]:
@@ -124,10 +121,6 @@ class Job:
     def ended_at(self) -> datetime | None:
         return _moment(self._record.ended_at)
 
-    def as_dict(self) -> Json:
-        """The attributes above, as JSON holds them."""
-        return job_as_dict(Snapshot(self._record, self._problems), self.spec)
-
     @property
     def sequence(self) -> int:
         """The number of its last change."""
@@ -143,6 +136,38 @@ class Job:
         """Whether it ended without word that its run had: it was lost, or abandoned after a submit."""
         submitted = bool(self._record.submitted_at or self.remote_id)
         return self.state.ended and self.error_kind in ("lost", "abandoned") and submitted
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, JobView) and other.id == self.id
+
+    def __hash__(self) -> int:
+        return hash(self.id)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id} on {self.connection}: {self.state}>"
+
+
+class Job(JobView):
+    """The job as it was when last read. `refresh` reads it again."""
+
+    _record: Record
+    _problems: Mapping[str, str]
+
+    def __init__(self, client: "Client", snapshot: Snapshot) -> None:
+        self._client = client
+        self._record, self._problems = snapshot
+        self._spec: Json | None = None
+
+    @property
+    def spec(self) -> Json:
+        """Read when it is first asked for, since it may be large."""
+        if self._spec is None:
+            self._spec = self._client.store.jobs.spec(self.id, self._record.slice)
+        return self._spec
+
+    def as_dict(self) -> Json:
+        """The attributes above, as JSON holds them."""
+        return job_as_dict(Snapshot(self._record, self._problems), self.spec)
 
     def refresh(self) -> Self:
         [found] = self._client.store.jobs.read([self.id])
@@ -227,6 +252,19 @@ class Job:
 
     def logs(self, follow: bool = False) -> Iterator[str]:
         """The latest run's lines, from the service. With `follow`, also those to come, until the job ends."""
+        for page in self._log_pages(follow):
+            if page:
+                yield from page
+            else:
+                with suppress(WaitTimeout):
+                    self.wait(self._log_pause)
+
+    @property
+    def _log_pause(self) -> float:
+        return min(_LOG_PAUSE, self._client.config.connection(self.connection).poll_interval)
+
+    def _log_pages(self, follow: bool) -> Iterator[list[str]]:
+        """An empty page asks the caller to pause before it takes the next."""
         cursors: dict[int, object] = {}
         while True:
             # Read the state first: lines written just before the end then cannot be missed.
@@ -236,22 +274,13 @@ class Job:
             try:
                 for record in runs:
                     if record.attempt >= followed:
-                        yield from self._new_lines(record, cursors)
+                        yield from self._new_pages(record, cursors)
             except (Unavailable, Throttled):
                 if ended or not follow:
                     raise
             if ended or not follow:
                 return
-            self._pause()
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Job) and other.id == self.id
-
-    def __hash__(self) -> int:
-        return hash(self.id)
-
-    def __repr__(self) -> str:
-        return f"<Job {self.id} on {self.connection}: {self.state}>"
+            yield []
 
     def _after(self, done: bool, otherwise: str) -> Self:
         self.refresh()
@@ -263,7 +292,7 @@ class Job:
         earlier = self._client.store.jobs.earlier_attempts(self.id)
         return earlier if len(earlier) >= self.attempt else [*earlier, self._record]
 
-    def _new_lines(self, record: Record, cursors: dict[int, object]) -> Iterator[str]:
+    def _new_pages(self, record: Record, cursors: dict[int, object]) -> Iterator[list[str]]:
         backend = self._client.connections.backend_at(record.connection, record.endpoint)
         run = loaded_run(record.remote_id, record.handle, record.url)
         while True:
@@ -271,14 +300,7 @@ class Job:
             cursors[record.attempt] = page.cursor
             if not page.lines:
                 return
-            yield from map(redact, page.lines)
-
-    def _pause(self) -> None:
-        interval = self._client.config.connection(self.connection).poll_interval
-        try:
-            self.wait(min(_LOG_PAUSE, interval))
-        except WaitTimeout:
-            return
+            yield [redact(line) for line in page.lines]
 
 
 def job_as_dict(snapshot: Snapshot, spec: Json) -> Json:

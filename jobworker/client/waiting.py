@@ -3,7 +3,7 @@
 import math
 import time
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from typing import TYPE_CHECKING
 
 from jobworker.errors import InvalidOption, JobNotFound, StoreUnavailable, WaitTimeout
@@ -17,57 +17,44 @@ if TYPE_CHECKING:
 # A connection can die without a word, and a job can stall without a change, so look anyway this often.
 _LOOK_ANYWAY = 10.0
 # A wait for a job of hours should outlast a restart or a failover of Redis.
-_OUTAGE_PATIENCE, _OUTAGE_PAUSE = 120.0, 0.5
+_OUTAGE_PATIENCE, OUTAGE_PAUSE = 120.0, 0.5
 
 
-def watch(store: Store, jobs: Iterable["Job"], timeout: DurationLike | None) -> Iterator["Job"]:
-    try:
-        deadline = time.monotonic() + (math.inf if timeout is None else seconds(timeout))
-    except ValueError as error:
-        raise InvalidOption(f"timeout: {error}") from None
-    return _Watch(store, jobs, deadline).run()
+class Watch:
+    """One wait: what to read, what is news, and when to give up. Its caller does the pausing."""
 
-
-class _Watch:
-    def __init__(self, store: Store, jobs: Iterable["Job"], deadline: float) -> None:
-        self._store, self._deadline = store, deadline
-        self._waiting: defaultdict[str, list[Job]] = defaultdict(list)
+    def __init__(
+        self,
+        store: Store,
+        jobs: Iterable["Job"],
+        timeout: DurationLike | None,
+        clock: Callable[[], float] = time.monotonic,
+    ) -> None:
+        self.store, self._clock = store, clock
+        try:
+            self.deadline = clock() + (math.inf if timeout is None else seconds(timeout))
+        except ValueError as error:
+            raise InvalidOption(f"timeout: {error}") from None
+        self.waiting: defaultdict[str, list[Job]] = defaultdict(list)
         for job in jobs:
-            self._waiting[job.id].append(job)
+            self.waiting[job.id].append(job)
         self._shown: dict[str, tuple[int, str | None]] = {}
-        self._last_contact = -math.inf
+        self._last_contact = self._looked_at_all = -math.inf
 
-    def run(self) -> Iterator["Job"]:
-        while self._waiting:
-            try:
-                yield from self._listen()
-            except StoreUnavailable:
-                if time.monotonic() > min(self._last_contact + _OUTAGE_PATIENCE, self._deadline):
-                    raise
-                time.sleep(_OUTAGE_PAUSE)
-
-    def _listen(self) -> Iterator["Job"]:
-        with self._store.jobs.subscribe(self._waiting) as subscription:
-            look_at = time.monotonic() + _LOOK_ANYWAY
-            yield from self._look(self._waiting)
-            while self._waiting:
-                if time.monotonic() >= self._deadline:
-                    raise self._timeout()
-                changed: Collection[str] = subscription.changed(
-                    max(min(self._deadline, look_at) - time.monotonic(), 0)
-                )
-                if time.monotonic() >= min(self._deadline, look_at):
-                    changed, look_at = self._waiting, time.monotonic() + _LOOK_ANYWAY
-                yield from self._look(changed)
-
-    def _look(self, wanted: Collection[str]) -> Iterator["Job"]:
-        ids = [job_id for job_id in wanted if job_id in self._waiting]
-        snapshots = self._store.jobs.read(ids)
-        self._last_contact = time.monotonic()
+    def look(self, changed: Collection[str]) -> Iterator["Job"]:
+        """Read these jobs, or all when that is due, and give those that have news."""
+        began = self._clock()
+        at_all = began >= self._look_at_all_by
+        ids = [job_id for job_id in (self.waiting if at_all else changed) if job_id in self.waiting]
+        snapshots = self.store.jobs.read(ids)
+        if ids:
+            self._last_contact = self._clock()
+        if at_all:
+            self._looked_at_all = began
         for job_id, snapshot in zip(ids, snapshots, strict=True):
             if snapshot is None:
                 raise JobNotFound.named(job_id)
-            jobs = self._waiting.pop(job_id) if snapshot.record.state.ended else self._waiting[job_id]
+            jobs = self.waiting.pop(job_id) if snapshot.record.state.ended else self.waiting[job_id]
             for job in jobs:
                 job.update(snapshot)
             seen = (snapshot.record.sequence, jobs[0].stalled_reason)
@@ -75,7 +62,37 @@ class _Watch:
                 self._shown[job_id] = seen
                 yield from jobs
 
-    def _timeout(self) -> WaitTimeout:
-        [job, *_], *others = self._waiting.values()
+    def patience(self) -> float:
+        """How long to listen before the next look. `WaitTimeout` after a last look at the deadline."""
+        if self._looked_at_all >= self.deadline:
+            raise WaitTimeout(f"gave up waiting: {self.unfinished}. Nothing was stopped.")
+        return max(self._look_at_all_by - self._clock(), 0)
+
+    def ride_out(self, outage: StoreUnavailable) -> None:
+        """Raise it, unless it is worth looking again after `OUTAGE_PAUSE`."""
+        if self._clock() > min(self._last_contact + _OUTAGE_PATIENCE, self.deadline):
+            raise outage
+        self._looked_at_all = -math.inf
+
+    @property
+    def unfinished(self) -> str:
+        [job, *_], *others = self.waiting.values()
         more = f", and {len(others)} more have not ended" if others else ""
-        return WaitTimeout(f"gave up waiting: job {job.id} is still {job.state}{more}. Nothing was stopped.")
+        return f"job {job.id} is still {job.state}{more}"
+
+    @property
+    def _look_at_all_by(self) -> float:
+        return min(self._looked_at_all + _LOOK_ANYWAY, self.deadline)
+
+
+def follow(watch: Watch) -> Iterator["Job"]:
+    """Carry out a wait in the caller's thread."""
+    while watch.waiting:
+        try:
+            with watch.store.jobs.subscribe(watch.waiting) as subscription:
+                yield from watch.look(())
+                while watch.waiting:
+                    yield from watch.look(subscription.changed(watch.patience()))
+        except StoreUnavailable as outage:
+            watch.ride_out(outage)
+            time.sleep(OUTAGE_PAUSE)

@@ -42,9 +42,9 @@ class Runner(Protocol):
 class Engine:
     """One for each worker process. Its methods may run in many threads at once."""
 
-    def __init__(self, config: Config, store: Store) -> None:
+    def __init__(self, config: Config, store: Store, connections: Connections | None = None) -> None:
         self.config, self.store = config, store
-        self.connections = Connections(config, store)
+        self.connections = connections or Connections(config, store)
         self.timetable = Timetable(config, store, Intake(self.connections, store))
         self._stopping = threading.Event()
         self._lanes: dict[tuple[str, str], Runner] = {}

@@ -18,11 +18,20 @@ __all__ = ["Store", "Wake"]
 
 
 class Store:
-    """`wake` is called whenever a change leaves a lane with work and no task on its way."""
+    """`wake` is called whenever a change leaves a lane with work and no task on its way.
 
-    def __init__(self, redis: Redis, namespace: str, wake: Callable[[Wake], None]) -> None:
+    `clock` gives milliseconds in place of Redis' own, for a test that owns the time.
+    """
+
+    def __init__(
+        self,
+        redis: Redis,
+        namespace: str,
+        wake: Callable[[Wake], None],
+        clock: Callable[[], int] | None = None,
+    ) -> None:
         self._redis = redis
-        scripts = Scripts(redis, namespace, wake)
+        scripts = Scripts(redis, namespace, wake, clock)
         self.jobs = Jobs(scripts)
         self.lanes = Lanes(scripts)
         self.work = Work(scripts)

@@ -67,6 +67,11 @@ class Lanes:
         )
         return bool(answer.result)
 
+    def next_timer(self) -> int | None:
+        """When the next delay or time limit runs out."""
+        time = self._scripts.run("read_next_timer").result
+        return int(time) if time else None
+
     def claim_tick_message(self, tick: str, patience: float) -> bool:
         """Whether beat should send this tick: not while the one before is still waiting."""
         return bool(

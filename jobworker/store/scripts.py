@@ -49,14 +49,22 @@ def milliseconds(seconds: float) -> int:
 
 
 class Scripts:
-    def __init__(self, redis: Redis, namespace: str, wake: Callable[[Wake], None]) -> None:
+    def __init__(
+        self,
+        redis: Redis,
+        namespace: str,
+        wake: Callable[[Wake], None],
+        clock: Callable[[], int] | None = None,
+    ) -> None:
         self.redis = redis
         self.prefix = f"jobworker:{namespace}:"
-        self._wake = wake
+        self._wake, self._clock = wake, clock
         self._loaded: dict[str, Script] = {}
 
     def run(self, script: str, /, *texts: bytes, **arguments: Any) -> Answer:
         """Run `lua/<script>.lua`. An argument of `None` is left out, since JSON's null is true in Lua."""
+        if self._clock:
+            arguments["test_time_us"] = 1000 * self._clock()
         if script not in self._loaded:
             self._loaded[script] = self.redis.register_script(_source(script))
         try:

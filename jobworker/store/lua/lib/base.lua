@@ -10,7 +10,7 @@ end
 
 local args = cjson.decode(ARGV[1])
 local clock = call('TIME')
-local now_us = clock[1] * 1000000 + clock[2]
+local now_us = args.test_time_us or clock[1] * 1000000 + clock[2]
 local now = math.floor(now_us / 1000)
 
 -- The reply is the script's result as JSON, then the texts that it attached.

@@ -1,0 +1,198 @@
+"""`Client` for asyncio: its calls run in threads, and its waits hold none."""
+
+import asyncio
+import builtins
+from collections.abc import AsyncGenerator, Callable, Collection, Coroutine, Iterable, Iterator
+from contextlib import aclosing
+from dataclasses import dataclass
+from functools import wraps
+from typing import Any, Concatenate, Self, TypeVar, Unpack
+
+from jobworker.client.async_job import AsyncJob
+from jobworker.client.bulk import BulkResult
+from jobworker.client.client import Client
+from jobworker.client.filters import Filters
+from jobworker.client.job import Job
+from jobworker.client.listener import Listener
+from jobworker.client.threads import P, T, Threads
+from jobworker.client.waiting import OUTAGE_PAUSE, Watch
+from jobworker.config import Config, ConfigSource
+from jobworker.errors import StoreUnavailable
+from jobworker.job import Stray
+from jobworker.options import DurationLike
+from jobworker.store import Store
+
+R = TypeVar("R")
+
+
+@dataclass(frozen=True)
+class AsyncBulkResult:
+    """See `BulkResult`."""
+
+    jobs: list[AsyncJob]
+    skipped: list[AsyncJob]
+    may_be_alive: list[AsyncJob]
+
+
+class AsyncService:
+    """A service's other calls as coroutines. One that would iterate gives a list."""
+
+    def __init__(self, service: object, threads: Threads) -> None:
+        self._service, self._threads = service, threads
+
+    def __getattr__(self, name: str) -> Callable[..., Coroutine[Any, Any, Any]]:
+        method = getattr(self._service, name)
+
+        def call(*args: Any, **kwargs: Any) -> Any:
+            result = method(*args, **kwargs)
+            return list(result) if isinstance(result, Iterator) else result
+
+        return lambda *args, **kwargs: self._threads.run(call, *args, **kwargs)
+
+
+def _as_is(_: "AsyncClient", value: T) -> T:
+    return value
+
+
+def _job(client: "AsyncClient", job: Job) -> AsyncJob:
+    return AsyncJob(client, job)
+
+
+def _jobs(client: "AsyncClient", jobs: list[Job]) -> list[AsyncJob]:
+    return [AsyncJob(client, job) for job in jobs]
+
+
+def _converted(
+    method: Callable[Concatenate[Client, P], T], convert: Callable[["AsyncClient", T], R]
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, R]]:
+    @wraps(method)
+    async def call(self: "AsyncClient", /, *args: P.args, **kwargs: P.kwargs) -> R:
+        return convert(self, await self._redis_calls.run(method, self._client, *args, **kwargs))
+
+    return call
+
+
+def _plain(
+    method: Callable[Concatenate[Client, P], T],
+) -> Callable[Concatenate["AsyncClient", P], Coroutine[Any, Any, T]]:
+    return _converted(method, _as_is)
+
+
+class AsyncClient:
+    """Has `Client`'s methods, as coroutines and async iterators. It connects when it is first used."""
+
+    def __init__(self, config: ConfigSource = None, *, store: Store | None = None) -> None:
+        self._client = Client(config, store=store)
+        # Apart, so that a service that hangs holds up no submit and no wait.
+        self._redis_calls, self._service_calls = Threads("redis"), Threads("service")
+        self._listener = Listener()
+
+    submit = _converted(Client.submit, _job)
+    submit_many = _converted(Client.submit_many, _jobs)
+    attach = _converted(Client.attach, _job)
+    get = _converted(Client.get, _job)
+    list = _converted(Client.list, _jobs)
+    preview = _plain(Client.preview)
+    pause = _plain(Client.pause)
+    resume = _plain(Client.resume)
+    schedules = _plain(Client.schedules)
+    stats = _plain(Client.stats)
+    diagnose = _plain(Client.diagnose)
+    sinks = _plain(Client.sinks)
+    dead_letters = _plain(Client.dead_letters)
+    replay = _plain(Client.replay)
+
+    @property
+    def config(self) -> Config:
+        return self._client.config
+
+    async def find(self, connection: str, key: str) -> AsyncJob | None:
+        """The job that has this key, if one is retained."""
+        job = await self._redis_calls.run(self._client.find, connection, key)
+        return job and AsyncJob(self, job)
+
+    def watch(
+        self, jobs: Iterable[AsyncJob], timeout: DurationLike | None = None
+    ) -> AsyncGenerator[AsyncJob, None]:
+        """Each job as it is now, then again whenever it changes, until all have ended."""
+        given = [*jobs]
+        watch = self._client._watch([job._job for job in given], timeout)
+        return self._follow(watch, {id(job._job): job for job in given})
+
+    async def as_completed(
+        self, jobs: Iterable[AsyncJob], timeout: DurationLike | None = None
+    ) -> AsyncGenerator[AsyncJob, None]:
+        """Each job once, as it ends. `WaitTimeout` if some have not within `timeout`."""
+        async with aclosing(self.watch(jobs, timeout)) as changes:
+            async for job in changes:
+                if job.state.ended:
+                    yield job
+
+    async def cancel_many(
+        self,
+        jobs: Iterable[AsyncJob] | None = None,
+        *,
+        all: bool = False,
+        dry_run: bool = False,
+        **filters: Unpack[Filters],
+    ) -> AsyncBulkResult:
+        """Cancel these jobs, or those that the filters of `list` match. With neither, it needs `all`."""
+        return await self._bulk(self._client.cancel_many, jobs, all=all, dry_run=dry_run, **filters)
+
+    async def retry_many(
+        self,
+        jobs: Iterable[AsyncJob] | None = None,
+        *,
+        all: bool = False,
+        dry_run: bool = False,
+        **filters: Unpack[Filters],
+    ) -> AsyncBulkResult:
+        """Like `cancel_many`. Filters match a succeeded job only if they name that state."""
+        return await self._bulk(self._client.retry_many, jobs, all=all, dry_run=dry_run, **filters)
+
+    async def service(self, connection: str) -> AsyncService:
+        """The service's other calls. They need its credentials, and keep to the fleet's rate limit."""
+        service = await self._service_calls.run(self._client.service, connection)
+        return AsyncService(service, self._service_calls)
+
+    async def strays(self) -> builtins.list[tuple[AsyncJob, Stray]]:
+        """Every stray run of a retained job."""
+        found = await self._redis_calls.run(self._client.strays)
+        return [(AsyncJob(self, job), stray) for job, stray in found]
+
+    async def close(self) -> None:
+        await self._redis_calls.run(self._client.close)
+        self._redis_calls.release()
+        self._service_calls.release()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def _bulk(
+        self, action: Callable[..., BulkResult], jobs: Iterable[AsyncJob] | None, **arguments: Any
+    ) -> AsyncBulkResult:
+        plain = None if jobs is None else [job._job for job in jobs]
+        done = await self._redis_calls.run(action, plain, **arguments)
+        return AsyncBulkResult(*(_jobs(self, part) for part in (done.jobs, done.skipped, done.may_be_alive)))
+
+    async def _follow(self, watch: Watch, given: dict[int, AsyncJob]) -> AsyncGenerator[AsyncJob, None]:
+        changed: Collection[str] = ()
+        with self._listener.inbox(watch.store, watch.waiting) as inbox:
+            while watch.waiting:
+                try:
+                    news = await self._redis_calls.run(_news, watch, changed)
+                except StoreUnavailable as outage:
+                    watch.ride_out(outage)
+                    await asyncio.sleep(OUTAGE_PAUSE)
+                    continue
+                for job in news:
+                    yield given[id(job)]
+                if watch.waiting:
+                    changed = await inbox.changed(watch.patience())
+
+
+def _news(watch: Watch, changed: Collection[str]) -> list[Job]:
+    return list(watch.look(changed))

@@ -1,0 +1,91 @@
+"""`Job` for asyncio."""
+
+from collections.abc import AsyncGenerator, Callable, Coroutine, Mapping, Sequence
+from contextlib import suppress
+from functools import wraps
+from typing import TYPE_CHECKING, Any, Concatenate, Self
+
+from jobworker.backends.base import Node
+from jobworker.client.job import Job, JobView
+from jobworker.client.threads import P, T
+from jobworker.errors import JobFailed, WaitTimeout
+from jobworker.job import Json, Record, State
+from jobworker.options import DurationLike
+
+if TYPE_CHECKING:
+    from jobworker.client.async_client import AsyncClient
+
+
+def _reading(
+    method: Callable[Concatenate[Job, P], T],
+) -> Callable[Concatenate["AsyncJob", P], Coroutine[Any, Any, T]]:
+    @wraps(method)
+    async def call(self: "AsyncJob", /, *args: P.args, **kwargs: P.kwargs) -> T:
+        return await self._client._redis_calls.run(method, self._job, *args, **kwargs)
+
+    return call
+
+
+def _returning_self(
+    method: Callable[Concatenate[Job, P], Job],
+) -> Callable[Concatenate["AsyncJob", P], Coroutine[Any, Any, "AsyncJob"]]:
+    @wraps(method)
+    async def call(self: "AsyncJob", /, *args: P.args, **kwargs: P.kwargs) -> "AsyncJob":
+        await self._client._redis_calls.run(method, self._job, *args, **kwargs)
+        return self
+
+    return call
+
+
+class AsyncJob(JobView):
+    """Has `Job`'s attributes, and its methods as coroutines. `spec` is one too, since it reads Redis."""
+
+    def __init__(self, client: "AsyncClient", job: Job) -> None:
+        self._client, self._job = client, job
+
+    refresh = _returning_self(Job.refresh)
+    cancel = _returning_self(Job.cancel)
+    retry = _returning_self(Job.retry)
+    abandon = _returning_self(Job.abandon)
+    attach = _returning_self(Job.attach)
+    as_dict = _reading(Job.as_dict)
+    outputs = _reading(Job.outputs)
+    history = _reading(Job.history)
+    attempts = _reading(Job.attempts)
+    strays = _reading(Job.strays)
+
+    async def spec(self) -> Json:
+        return await self._client._redis_calls.run(lambda: self._job.spec)
+
+    async def nodes(self) -> Sequence[Node]:
+        return await self._client._service_calls.run(self._job.nodes)
+
+    async def wait(self, timeout: DurationLike | None = None) -> Self:
+        """The job, once it has ended in any state. Cancelling the wait leaves the job alone."""
+        async for _ in self._client.watch([self], timeout):
+            pass
+        return self
+
+    async def result(self, timeout: DurationLike | None = None) -> Json:
+        """The outputs, once the job has succeeded. `JobFailed` if it ends otherwise."""
+        if (await self.wait(timeout)).state != State.SUCCEEDED:
+            raise JobFailed.of(self._record, self)
+        return await self.outputs()
+
+    async def logs(self, follow: bool = False) -> AsyncGenerator[str, None]:
+        """The latest run's lines, from the service. With `follow`, also those to come, until the job ends."""
+        pages = self._job._log_pages(follow)
+        while (page := await self._client._service_calls.run(lambda: next(pages, None))) is not None:
+            for line in page:
+                yield line
+            if not page:
+                with suppress(WaitTimeout):
+                    await self.wait(self._job._log_pause)
+
+    @property
+    def _record(self) -> Record:
+        return self._job._record
+
+    @property
+    def _problems(self) -> Mapping[str, str]:
+        return self._job._problems

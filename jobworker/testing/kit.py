@@ -1,0 +1,162 @@
+"""Lets a test run code that uses jobworker, with no worker, no network and no sleeping."""
+
+import math
+import os
+from collections import deque
+from contextlib import ExitStack
+from dataclasses import replace
+from datetime import datetime
+from pathlib import Path
+from typing import Any, Self, Unpack
+from unittest.mock import patch
+
+from jobworker.backends.base import Submission
+from jobworker.client import Client, Job
+from jobworker.client.job import JobView
+from jobworker.config import DEFAULT_FILE, Config, ConfigSource, load_config
+from jobworker.errors import UsageError, WrongState
+from jobworker.job import Json, Record, moment
+from jobworker.options import DurationLike, Options, OptionValues
+from jobworker.settings import seconds
+from jobworker.testing.outcomes import Outcome, success
+from jobworker.testing.services import OpenConfig
+from jobworker.testing.submitted import Pattern, RecordingIntake, Submitted
+from jobworker.testing.world import MovingWatch, World
+
+_MOST_SHOWN = 10
+
+
+class Kit:
+    """While it is entered, every `Client` and `AsyncClient` of the process uses it, however old."""
+
+    def __init__(self, config: ConfigSource = None) -> None:
+        self.config = _kit_config(config)
+        self._world = World(self.config, self._choose)
+        self._intake = RecordingIntake(self._world.services, self._world.store, self._world.lock)
+        self._scripts: list[tuple[Pattern, deque[Outcome]]] = []
+        self._exit = ExitStack()
+
+    def __enter__(self) -> Self:
+        world = self._world
+        parts = {
+            "config": self.config,
+            "store": world.store,
+            "connections": world.services,
+            "_intake": self._intake,
+        }
+        members: dict[str, Any] = {
+            # A property of the class hides the attribute of a client that was made at import time.
+            **{name: property(lambda _, part=part: part) for name, part in parts.items()},  # type: ignore[misc]
+            "__init__": lambda client, config=None, *, store=None: vars(client).update(parts, _app=None),
+            "_watch": lambda _, jobs, timeout: MovingWatch(world, jobs, timeout),
+            "close": lambda _: None,
+        }
+        self._exit.callback(world.close)
+        self._exit.enter_context(patch.multiple(Client, create=True, **members))
+        self.client = Client()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._exit.close()
+
+    @property
+    def now(self) -> datetime:
+        return moment(self._world.now)
+
+    @property
+    def submitted(self) -> list[Submitted]:
+        """Each job once, oldest first, as it was first submitted."""
+        return list(self._intake.submitted.values())
+
+    @property
+    def notifications(self) -> list[Record]:
+        """What a sink has been told: each job's record after each change, as far as the engine has run."""
+        return list(self._world.changes)
+
+    @property
+    def services(self) -> dict[str, object]:
+        """What `client.service(name)` gives. The test fills it."""
+        return self._world.services.stand_ins
+
+    def script(
+        self, connection: str, *outcomes: Outcome, spec: Json | None = None, **options: Unpack[OptionValues]
+    ) -> None:
+        """Each run of a matching job takes the next outcome, and the last repeats. A later script wins."""
+        self.config.connection(connection)
+        if not outcomes or not all(isinstance(outcome, Outcome) for outcome in outcomes):
+            raise UsageError("script takes one or more of success(), failure(), refusal() and running().")
+        self._scripts.insert(0, (Pattern(connection, spec, options), deque(outcomes)))
+
+    def drain(self) -> None:
+        """Run the engine until nothing is left to happen, through every delay and time limit."""
+        self._run(math.inf)
+
+    def advance(self, duration: DurationLike = 0) -> None:
+        """Run the engine for only this long on the kit's clock."""
+        until = self._world.now + 1000 * seconds(duration)
+        self._run(until)
+        self._world.skip_to(until)
+
+    def finish(self, job: JobView, outcome: Outcome | None = None) -> None:
+        """End a job's present run with this outcome, or else with success."""
+        self.advance()
+        current = self.client.get(job.id)
+        if current.state.ended or not current.remote_id:
+            raise WrongState(f"job {job.id} is {current.state}, so it has no run to finish.")
+        with self._world.lock:
+            self._world.services.play(current.connection, current.remote_id, outcome or success())
+        self.advance()
+
+    def assert_submitted(
+        self,
+        connection: str | None = None,
+        spec: Json | None = None,
+        *,
+        times: int = 1,
+        **options: Unpack[OptionValues],
+    ) -> list[Job]:
+        """Check that exactly `times` jobs match, and return them as they are now."""
+        __tracebackhide__ = True
+        pattern = Pattern(connection, spec, options)
+        compared = [(job, pattern.differences(job)) for job in self.submitted]
+        matches = [job for job, differences in compared if not differences]
+        if len(matches) != times:
+            raise AssertionError(
+                f"expected {times} of the submitted jobs to match {pattern}, but {len(matches)} did. "
+                + _nearest(compared)
+            )
+        return [self.client.get(job.id) for job in matches]
+
+    def _run(self, until: float) -> None:
+        with self._world.lock:
+            while self._world.step(until):
+                pass
+
+    def _choose(self, connection: str, submission: Submission | None) -> Outcome:
+        job = Submitted("", connection, {}, Options())
+        if submission:
+            # A slice or a corrected retry has its own connection and spec.
+            first = self._intake.submitted.get(submission.job_id, job)
+            job = replace(first, connection=connection, spec=submission.spec)
+        for pattern, outcomes in self._scripts:
+            if not pattern.differences(job):
+                return outcomes.popleft() if len(outcomes) > 1 else outcomes[0]
+        return success()
+
+
+def _kit_config(source: ConfigSource) -> Config:
+    if source is None and not os.environ.get("JOBWORKER_CONFIG") and not Path(DEFAULT_FILE).exists():
+        return OpenConfig()
+    config = load_config(source)
+    return config if config.connections else OpenConfig(**{**dict(config), "connections": {}})
+
+
+def _nearest(compared: list[tuple[Submitted, list[str]]]) -> str:
+    if not compared:
+        return "Nothing was submitted."
+    nearest = sorted(compared, key=lambda pair: len(pair[1]))[:_MOST_SHOWN]
+    lines = [
+        f"  {job.options.name or job.id} on {job.connection}: {'; '.join(differences) or 'matches'}"
+        for job, differences in nearest
+    ]
+    return "\n".join([f"Of the {len(compared)} submitted, the nearest:", *lines])

@@ -1,0 +1,76 @@
+"""Records what the code under test submits, and compares it with what a test expects."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from threading import RLock
+from typing import Any
+
+from jobworker.engine.connections import Connections
+from jobworker.engine.intake import Intake
+from jobworker.job import Json, Record
+from jobworker.options import Options, read_options
+from jobworker.store import Store
+from jobworker.store.jobs import Entry, NewWaiter
+
+
+@dataclass(frozen=True)
+class Submitted:
+    id: str
+    connection: str
+    spec: Json
+    options: Options
+    """With the defaults filled in, and durations as seconds."""
+
+
+class Pattern:
+    """Describes some jobs. A table matches one that has its keys, whatever else that has."""
+
+    def __init__(self, connection: str | None, spec: Json | None, options: Mapping[str, Any]) -> None:
+        checked = read_options(options)
+        given = {"connection": connection, "spec": spec}
+        self._wanted = {name: value for name, value in given.items() if value is not None}
+        self._wanted |= {name: getattr(checked, name) for name in options}
+
+    def differences(self, job: Submitted) -> list[str]:
+        actual = {"connection": job.connection, "spec": job.spec, **dict(job.options)}
+        return [
+            text for name in self._wanted for text in _differences(name, self._wanted[name], actual[name])
+        ]
+
+    def __str__(self) -> str:
+        return ", ".join(f"{name}={value!r}" for name, value in self._wanted.items()) or "anything"
+
+
+def _differences(path: str, wanted: Any, actual: Any) -> Iterator[str]:
+    if isinstance(wanted, Mapping) and isinstance(actual, Mapping):
+        for key, value in wanted.items():
+            if key in actual:
+                yield from _differences(f"{path}.{key}", value, actual[key])
+            else:
+                yield f"{path}.{key} is missing"
+    elif wanted != actual:
+        yield f"{path} is {actual!r}, not {wanted!r}"
+
+
+class RecordingIntake(Intake):
+    def __init__(self, connections: Connections, store: Store, lock: RLock) -> None:
+        super().__init__(connections, store)
+        self.submitted: dict[str, Submitted] = {}
+        self._prepared: dict[str, Submitted] = {}
+        self._lock = lock
+
+    def _prepare(self, connection: str, spec: Json, options: Options) -> Entry:
+        job, specs = super()._prepare(connection, spec, options)
+        self._prepared[job.id] = Submitted(job.id, connection, deepcopy(spec), options)
+        return job, specs
+
+    def _create(
+        self, connection: str, jobs: Sequence[Entry], waiter: NewWaiter | None = None
+    ) -> list[Record]:
+        with self._lock:  # the engine must not meet a job that is not yet recorded
+            records = super()._create(connection, jobs, waiter)
+            for record in records:
+                if prepared := self._prepared.pop(record.id, None):
+                    self.submitted[record.id] = prepared
+            return records
