@@ -5,18 +5,34 @@ import sys
 
 import typer
 
-from jobworker.cli import controls, fleet, flower, incidents, jobs, monitoring, schedules, service, trials
+from jobworker.cli import (
+    controls,
+    fleet,
+    flower,
+    incidents,
+    jobs,
+    monitoring,
+    schedules,
+    service,
+    setup,
+    top,
+    trials,
+)
+from jobworker.cli.help import Sections, examples
 from jobworker.cli.options import ConfigOption
 from jobworker.cli.text import tell
 from jobworker.errors import JobworkerError, NewerFormat, Refused, ServiceError, StoreUnavailable, UsageError
 
 app = typer.Typer(
     no_args_is_help=True,
-    add_completion=False,
+    cls=Sections,
+    rich_markup_mode=None,
+    epilog=examples("demo", "submit etl nightly.yaml --wait", "top", "submit --help"),
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["-h", "--help"]},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.add_typer(trials.commands)
+app.add_typer(setup.commands)
 app.add_typer(fleet.commands)
 app.add_typer(flower.commands)
 app.add_typer(jobs.commands)
@@ -24,6 +40,7 @@ app.add_typer(controls.commands)
 app.add_typer(incidents.commands)
 app.add_typer(schedules.commands)
 app.add_typer(service.commands)
+app.add_typer(top.commands)
 app.add_typer(monitoring.commands)
 
 

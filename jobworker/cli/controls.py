@@ -8,15 +8,18 @@ import typer
 from typer import Argument, Option
 
 from jobworker.cli.filters import (
+    All,
     ConnectionFilter,
     LabelFilter,
     SinceFilter,
     StateFilter,
-    get_all,
+    check_choice,
     read_filters,
 )
-from jobworker.cli.options import ConfigOption, JobId, JsonOption, connect
-from jobworker.cli.text import one_line, tell
+from jobworker.cli.help import examples
+from jobworker.cli.ids import get_all, get_one
+from jobworker.cli.options import ConfigOption, Connection, JobId, JobIds, JsonOption, connect
+from jobworker.cli.text import counted, one_line, tell
 from jobworker.errors import InvalidOption, WrongState
 
 if TYPE_CHECKING:
@@ -25,17 +28,18 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-SomeIds = Annotated[list[str] | None, Argument(metavar="[ID]...", help="Or pick the jobs with filters.")]
-All = Annotated[bool, Option("--all", help="Allow it with no filter.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Show the jobs, and change nothing.")]
 Yes = Annotated[bool, Option("--yes", "-y", help="Do not ask.")]
 
 _PREVIEW = 20
 
 
-@commands.command(rich_help_panel="Jobs")
+@commands.command(
+    rich_help_panel="Jobs",
+    epilog=examples("cancel 303a8ec2", "cancel --connection etl --state queued --dry-run"),
+)
 def cancel(
-    job_ids: SomeIds = None,
+    job_ids: JobIds = None,
     state: StateFilter = None,
     connection: ConnectionFilter = None,
     label: LabelFilter = None,
@@ -50,7 +54,7 @@ def cancel(
     from jobworker.cli import views
 
     filters = read_filters(state, connection, label, since)
-    _check_choice(job_ids, filters, everything)
+    check_choice(job_ids, filters, everything)
     with connect(config) as client:
         if job_ids:
             jobs = get_all(client, job_ids)
@@ -60,9 +64,12 @@ def cancel(
         views.show_states(jobs, as_json=as_json)
 
 
-@commands.command(rich_help_panel="Jobs")
+@commands.command(
+    rich_help_panel="Jobs",
+    epilog=examples("retry --state failed --since 12h", "retry 303a8ec2 --spec mended.yaml"),
+)
 def retry(
-    job_ids: SomeIds = None,
+    job_ids: JobIds = None,
     spec: Annotated[
         str | None, Option(metavar="FILE", help="A corrected spec for one job, or - for standard input.")
     ] = None,
@@ -83,7 +90,7 @@ def retry(
     if spec is not None and (len(job_ids or ()) != 1 or dry_run):
         raise InvalidOption("--spec corrects one job. Give exactly one id, and no --dry-run")
     filters = read_filters(state, connection, label, since)
-    _check_choice(job_ids, filters, everything)
+    check_choice(job_ids, filters, everything)
     with connect(config) as client:
         if job_ids:
             jobs = get_all(client, job_ids)
@@ -98,7 +105,7 @@ def retry(
         views.show_states(jobs, as_json=as_json)
 
 
-@commands.command(rich_help_panel="Incidents")
+@commands.command(rich_help_panel="Incidents", epilog=examples("abandon 303a8ec2"))
 def abandon(
     job_id: JobId, yes: Yes = False, as_json: JsonOption = False, config: ConfigOption = None
 ) -> None:
@@ -106,16 +113,18 @@ def abandon(
     from jobworker.cli import views
 
     with connect(config) as client:
-        job = client.get(job_id)
+        job = get_one(client, job_id)
         if sys.stdin.isatty() and not yes and not job.state.ended:
             _preview([job])
             _confirm("Its run, if it has one, is not stopped and no longer followed. Abandon the job?")
         views.show_states([job.abandon()], as_json=as_json)
 
 
-@commands.command(rich_help_panel="Incidents")
+@commands.command(
+    rich_help_panel="Incidents", epilog=examples("attach etl 8812345", "attach etl 8812345 --job 303a8ec2")
+)
 def attach(
-    connection: Annotated[str, Argument(help="A connection in the config.")],
+    connection: Connection,
     remote_id: Annotated[str, Argument(help="The service's id for the run.")],
     job_id: Annotated[
         str | None, Option("--job", metavar="ID", help="Give the run to this job, whose submit is in doubt.")
@@ -129,7 +138,7 @@ def attach(
     with connect(config) as client:
         if job_id is None:
             job = client.attach(connection, remote_id)
-        elif (job := client.get(job_id)).connection == connection:
+        elif (job := get_one(client, job_id)).connection == connection:
             job.attach(remote_id)
         else:
             raise InvalidOption(f"job {job.id} is on {job.connection!r}, not {connection!r}. Check the id")
@@ -137,14 +146,6 @@ def attach(
             views.show_json([job])
         else:
             print(job.id)
-
-
-def _check_choice(job_ids: list[str] | None, filters: "Filters", everything: bool) -> None:
-    filtered = everything or any(value is not None for value in filters.values())
-    if job_ids and filtered:
-        raise InvalidOption("give ids, or filters, but not both")
-    if not job_ids and not filtered:
-        raise InvalidOption("give ids, a filter (--state, --connection, --label or --since), or --all")
 
 
 def _check_retriable(jobs: Sequence["Job"]) -> None:
@@ -160,7 +161,7 @@ def _by_filter(
     act = client.cancel_many if verb == "cancel" else client.retry_many
     plan = act(all=True, dry_run=True, **filters)
     if plan.skipped:
-        tell(f"Leaving out {_count(plan.skipped)} with an attached run, and so no spec to retry.")
+        tell(f"Leaving out {counted(len(plan.skipped))} with an attached run, and so no spec to retry.")
     if not plan.jobs:
         tell(f"No job to {verb} matches.")
         return []
@@ -168,16 +169,36 @@ def _by_filter(
         _preview(plan.jobs)
     _warn_of_live_runs(plan.may_be_alive)
     if dry_run:
-        tell(f"Would {verb} {_count(plan.jobs)}. Nothing was changed.")
+        tell(f"Would {verb} {counted(len(plan.jobs))}. Nothing was changed.")
         return plan.jobs
     if not yes:
         if not sys.stdin.isatty():
-            raise InvalidOption(f"there is no terminal to ask on. Pass --yes to {verb} {_count(plan.jobs)}")
-        _confirm(f"{verb.capitalize()} {_count(plan.jobs)}?")
-    result = act(plan.jobs)
-    _note_changed(result.skipped)
-    tell(f"Asked to {verb} {_count(result.jobs)}.")
-    return result.jobs
+            raise InvalidOption(
+                f"there is no terminal to ask on. Pass --yes to {verb} {counted(len(plan.jobs))}"
+            )
+        _confirm(f"{verb.capitalize()} {counted(len(plan.jobs))}?")
+    done = _apply(client, verb, plan.jobs)
+    tell(f"Asked to {verb} {counted(len(done))}.")
+    return done
+
+
+def _apply(client: "Client", verb: Literal["cancel", "retry"], jobs: list["Job"]) -> list["Job"]:
+    """Returns those that it acted on."""
+    from jobworker.cli.progress import in_batches
+
+    # The client orders each batch so: queued jobs would start in the slots that a cancel frees.
+    ordered = sorted(jobs, key=lambda job: (job.state != "queued", job.created_at))
+    act, doing = (client.cancel_many, "Cancelling") if verb == "cancel" else (client.retry_many, "Retrying")
+    skipped: list[Job] = []
+    try:
+        for batch in in_batches(ordered, doing):
+            skipped += act(batch).skipped
+    except KeyboardInterrupt:
+        tell(f"Interrupted, perhaps with some jobs changed. Run it again to {verb} the rest.")
+        raise
+    _note_changed(skipped)
+    left = set(skipped)
+    return [job for job in jobs if job not in left]
 
 
 def _preview(jobs: Sequence["Job"]) -> None:
@@ -197,15 +218,11 @@ def _confirm(question: str) -> None:
 
 def _warn_of_live_runs(jobs: Sequence["Job"]) -> None:
     if jobs:
-        tell(f"warning: the last run may still be alive for {_count(jobs)}, lost or abandoned:")
+        tell(f"warning: the last run may still be alive for {counted(len(jobs))}, lost or abandoned:")
         _preview(jobs)
 
 
 def _note_changed(jobs: Sequence["Job"]) -> None:
     if jobs:
-        tell(f"Left alone {_count(jobs)} that changed meanwhile:")
+        tell(f"Left alone {counted(len(jobs))} that changed meanwhile:")
         _preview(jobs)
-
-
-def _count(jobs: Sequence["Job"]) -> str:
-    return "1 job" if len(jobs) == 1 else f"{len(jobs)} jobs"

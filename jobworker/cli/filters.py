@@ -1,23 +1,28 @@
-"""The flags that pick jobs, for `list`, `cancel` and `retry`."""
+"""The flags that pick jobs, for `list`, `wait`, `cancel` and `retry`."""
 
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated
 
 from typer import Option
 
+from jobworker.cli import completion
 from jobworker.cli.options import parse_duration, parse_labels
 from jobworker.errors import InvalidOption
 
 if TYPE_CHECKING:
-    from jobworker.client import Client, Job
     from jobworker.client.filters import Filters
 
-StateFilter = Annotated[list[str] | None, Option(help="Only jobs in this state. Repeatable.")]
-ConnectionFilter = Annotated[str | None, Option(help="Only jobs of this connection.")]
+StateFilter = Annotated[
+    list[str] | None, Option(help="Only jobs in this state. Repeatable.", autocompletion=completion.states)
+]
+ConnectionFilter = Annotated[
+    str | None, Option(help="Only jobs of this connection.", autocompletion=completion.connections)
+]
 LabelFilter = Annotated[list[str] | None, Option(metavar="K=V", help="Only with this label. Repeatable.")]
 SinceFilter = Annotated[
     str | None, Option(metavar="WHEN", help="Only jobs created since: 2h, or 2026-01-31T09:00.")
 ]
+All = Annotated[bool, Option("--all", help="Allow it with no filter.")]
 
 
 def read_filters(
@@ -32,9 +37,12 @@ def read_filters(
     }
 
 
-def get_all(client: "Client", job_ids: list[str]) -> list["Job"]:
-    """Every job first, so that a mistyped id stops the command before it has changed anything."""
-    return [client.get(job_id) for job_id in dict.fromkeys(job_ids)]
+def check_choice(job_ids: list[str] | None, filters: "Filters", everything: bool) -> None:
+    filtered = everything or any(value is not None for value in filters.values())
+    if job_ids and filtered:
+        raise InvalidOption("give ids, or filters, but not both")
+    if not job_ids and not filtered:
+        raise InvalidOption("give ids, a filter (--state, --connection, --label or --since), or --all")
 
 
 def _parse_since(text: str | None) -> datetime | float | None:

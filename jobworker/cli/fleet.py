@@ -1,7 +1,6 @@
 """Commands that run the long-lived processes: workers, beat and Flower."""
 
 import os
-import secrets
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -9,6 +8,7 @@ from typing import Annotated
 import typer
 from typer import Option
 
+from jobworker.cli.help import examples
 from jobworker.cli.options import ConfigOption
 from jobworker.cli.text import tell
 
@@ -22,7 +22,7 @@ _GRACE = 35
 FlowerPort = Annotated[int, Option(min=1, max=65535, envvar=["FLOWER_PORT", "PORT"], help="Flower's port.")]
 
 
-@commands.command(rich_help_panel=PANEL)
+@commands.command(rich_help_panel=PANEL, epilog=examples("up --port 8080"))
 def up(port: FlowerPort = 5555, config: ConfigOption = None) -> None:
     """Run a worker, beat and Flower in the foreground. If one ends, so do the others."""
     from jobworker.processes import JOBWORKER, supervise
@@ -42,11 +42,13 @@ def up(port: FlowerPort = 5555, config: ConfigOption = None) -> None:
     raise typer.Exit(1 if exited else 0)
 
 
-@commands.command(rich_help_panel=PANEL, context_settings=PASS_THROUGH)
+@commands.command(
+    rich_help_panel=PANEL, context_settings=PASS_THROUGH, epilog=examples("worker --concurrency 64")
+)
 def worker(context: typer.Context, config: ConfigOption = None) -> None:
     """Run a worker. Other arguments go to `celery worker`."""
     # Not the pid: in containers, every worker is process 1.
-    node = f"--hostname=jobworker-{secrets.token_hex(3)}@%h"
+    node = f"--hostname=jobworker-{os.urandom(3).hex()}@%h"
     become_celery(
         config, "worker", node, "--loglevel=info", "--without-mingle", "--without-gossip", *context.args
     )

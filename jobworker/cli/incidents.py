@@ -1,28 +1,30 @@
 """Commands for connections and sinks that are in trouble."""
 
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
 from typer import Argument, Option
 
-from jobworker.cli.options import ConfigOption, connect
-from jobworker.cli.text import one_line, tell
+from jobworker.cli import completion
+from jobworker.cli.help import examples
+from jobworker.cli.options import ConfigOption, Connection, connect
+from jobworker.cli.text import counted, one_line, tell
 
 if TYPE_CHECKING:
     from jobworker.client import Diagnosis
     from jobworker.job import Json
-    from jobworker.store.stats import Stats
+    from jobworker.store.stats import ConnectionStats, Stats
 
 commands = typer.Typer()
 PANEL = "Incidents"
 
-Connection = Annotated[str, Argument(help="A connection in the config.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON, one object a line.")]
 
 
-@commands.command(rich_help_panel=PANEL)
+@commands.command(rich_help_panel=PANEL, epilog=examples("stats --json"))
 def stats(as_json: AsJson = False, config: ConfigOption = None) -> None:
     """Say for each connection why nothing is starting, and show sinks and workers."""
     with connect(config) as client:
@@ -39,21 +41,23 @@ def stats(as_json: AsJson = False, config: ConfigOption = None) -> None:
     print(json.dumps(document))
 
 
-@commands.command(rich_help_panel=PANEL)
+@commands.command(rich_help_panel=PANEL, epilog=examples("pause etl"))
 def pause(connection: Connection, as_json: AsJson = False, config: ConfigOption = None) -> None:
     """Start no more runs on a connection. Active ones are still followed, and can be cancelled."""
     _set_paused(config, connection, paused=True, as_json=as_json)
 
 
-@commands.command(rich_help_panel=PANEL)
+@commands.command(rich_help_panel=PANEL, epilog=examples("resume etl"))
 def resume(connection: Connection, as_json: AsJson = False, config: ConfigOption = None) -> None:
     """Let a paused connection start runs again."""
     _set_paused(config, connection, paused=False, as_json=as_json)
 
 
-@commands.command("dead-letters", rich_help_panel=PANEL)
+@commands.command(
+    "dead-letters", rich_help_panel=PANEL, epilog=examples("dead-letters ops", "dead-letters ops --replay")
+)
 def dead_letters(
-    sink: Annotated[str, Argument(help="A sink's name.")],
+    sink: Annotated[str, Argument(help="A sink's name.", autocompletion=completion.sinks)],
     replay: Annotated[bool, Option("--replay", help="Send them all again.")] = False,
     as_json: AsJson = False,
     config: ConfigOption = None,
@@ -122,9 +126,15 @@ def _show_connections(reading: "Stats", diagnoses: dict[str, "Diagnosis"]) -> No
         slots = f"; {connection.active} of {connection.max_active} slots" if connection.max_active else ""
         _say(f"connection {connection.name}: {counts or 'no jobs'}{slots}")
         _say(f"  {diagnoses[connection.name].sentence}")
-        for kind, calls in (("poll", "Status calls"), ("stop", "Cancels")):
-            if problem := connection.lanes[kind].problem:
-                _say(f"  {calls} are held back: {problem}")
+        for sentence in lane_troubles(connection):
+            _say(f"  {sentence}")
+
+
+def lane_troubles(connection: "ConnectionStats") -> Iterator[str]:
+    """What a diagnosis, which is about submits, leaves out."""
+    for kind, calls in (("poll", "Status calls"), ("stop", "Cancels")):
+        if problem := connection.lanes[kind].problem:
+            yield f"{calls} are held back: {problem}"
 
 
 def _show_fleet(reading: "Stats") -> None:
@@ -133,6 +143,8 @@ def _show_fleet(reading: "Stats") -> None:
             f"sink {sink.name}: {sink.backlog} waiting, {sink.dropped} dropped, "
             f"{sink.dead_letters} dead letters"
         )
+        if sink.skipped:
+            _say(f"  Skipped {counted(sink.skipped, 'wrong or stale order')} from this scheduler.")
         if sink.lane.problem:
             _say(f"  Deliveries are held back: {sink.lane.problem}")
     for worker in reading.workers:

@@ -1,22 +1,29 @@
 """Commands that submit jobs and look at them."""
 
 import json
+import shlex
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from typer import Argument, Option
 
 from jobworker.cli.filters import (
+    All,
     ConnectionFilter,
     LabelFilter,
     SinceFilter,
     StateFilter,
-    get_all,
+    check_choice,
     read_filters,
 )
+from jobworker.cli.help import examples
+from jobworker.cli.ids import get_all, get_one, short
 from jobworker.cli.options import (
     ConfigOption,
+    Connection,
     JobId,
     JobIds,
     JsonOption,
@@ -25,24 +32,35 @@ from jobworker.cli.options import (
     parse_duration,
     parse_labels,
 )
-from jobworker.cli.text import printable, tell
-from jobworker.errors import JobworkerError
+from jobworker.cli.text import counted, printable, tell
+from jobworker.errors import InvalidOption, InvalidSpec, JobworkerError
 
 if TYPE_CHECKING:
     from jobworker.client import Client, Job
+    from jobworker.files import Items
+    from jobworker.job import Json
 
 commands = typer.Typer()
 PANEL = "Jobs"
+
+_MOST_IDS_SHOWN = 5
 
 
 def _duration(purpose: str) -> Any:
     return Option(metavar="DURATION", help=purpose)
 
 
-@commands.command(rich_help_panel=PANEL)
+@commands.command(
+    rich_help_panel=PANEL,
+    epilog=examples(
+        "submit etl nightly.yaml --key nightly-2026-01-31 --retries 2 --wait",
+        "submit etl tonight.jsonl --label night=2026-01-31",
+        "submit etl nightly.yaml --dry-run",
+    ),
+)
 def submit(
-    connection: Annotated[str, Argument(help="A connection in the config.")],
-    file: Annotated[str, Argument(help="A JSON or YAML spec, or - for standard input.")],
+    connection: Connection,
+    file: Annotated[str, Argument(help="A JSON or YAML spec, JSON Lines, or - for standard input.")],
     key: Annotated[str | None, Option(help="The same connection and key give the same job.")] = None,
     on_existing: Annotated[
         str | None, Option(metavar="return|rerun", help="With rerun, repeat the key's job if it ended badly.")
@@ -57,13 +75,15 @@ def submit(
     retry_delay: Annotated[str | None, _duration("Wait this long before a retry.")] = None,
     dimension: Annotated[list[str] | None, Option(metavar="K=V", help="What it needs. Repeatable.")] = None,
     slices: Annotated[str | None, Option(metavar="FILE", help="A list of ways to run it, in order.")] = None,
+    lines: Annotated[bool, Option("--lines", help="Read JSON Lines, as for .jsonl and .ndjson.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the request, and store nothing.")] = False,
     wait: Annotated[bool, Option("--wait", help="Wait for the end. Exit 1 unless it succeeded.")] = False,
     as_json: JsonOption = False,
     config: ConfigOption = None,
 ) -> None:
-    """Store a job and print its id."""
+    """Store a job, or one for each line of JSON Lines, and print the ids."""
     from jobworker.cli import views
-    from jobworker.files import read_slices, read_spec
+    from jobworker.files import read_items, read_slices, read_spec
 
     options: dict[str, Any] = {
         "key": key,
@@ -79,25 +99,42 @@ def submit(
         "dimensions": parse_dimensions(dimension),
         "slices": None if slices is None else read_slices(slices),
     }
+    many = lines or file.lower().endswith((".jsonl", ".ndjson"))
+    if many and key is not None:
+        raise InvalidOption('--key names one job. Give each line its own: {"key": ..., "spec": ...}')
+    if dry_run and wait:
+        raise InvalidOption("--dry-run stores no job to wait for. Leave out --wait")
     with connect(config) as client:
-        jobs = [client.submit(connection, read_spec(file), **options)]
+        if dry_run:
+            if many:
+                for request in _preview_lines(client, connection, read_items(file), options):
+                    print(json.dumps(request))
+            else:
+                request = client.preview(connection, read_spec(file), **options).as_dict()
+                print(json.dumps(request, indent=None if as_json else 2))
+            tell("Nothing was stored or sent.")
+            return
+        if many:
+            jobs = _submit_lines(client, connection, read_items(file), options)
+        else:
+            jobs = [client.submit(connection, read_spec(file), **options)]
         if not as_json:
-            print(jobs[0].id)
+            print(*(job.id for job in jobs), sep="\n")
         if wait:
-            jobs = _follow(client, jobs, timeout=None)
+            _follow(client, jobs, timeout=None)
         if as_json:
             views.show_json(jobs)
     if wait:
         _exit_by_outcome(jobs)
 
 
-@commands.command(rich_help_panel=PANEL)
+@commands.command(rich_help_panel=PANEL, epilog=examples("status 303a8ec2", "status 303a8ec2 --json"))
 def status(job_id: JobId, as_json: JsonOption = False, config: ConfigOption = None) -> None:
-    """Show one job."""
+    """Show one job, with its attempts and its timeline."""
     from jobworker.cli import views
 
     with connect(config) as client:
-        job = client.get(job_id)
+        job = get_one(client, job_id)
         if as_json:
             views.show_json([job])
             return
@@ -108,7 +145,11 @@ def status(job_id: JobId, as_json: JsonOption = False, config: ConfigOption = No
             tell(f"note: the service could not be asked for the run's nodes: {error}")
 
 
-@commands.command("list", rich_help_panel=PANEL)
+@commands.command(
+    "list",
+    rich_help_panel=PANEL,
+    epilog=examples("list --state failed --since 12h", "list --label team=data --limit 0 --json"),
+)
 def list_jobs(
     state: StateFilter = None,
     connection: ConnectionFilter = None,
@@ -126,14 +167,28 @@ def list_jobs(
             **read_filters(state, connection, label, since), limit=limit + 1 if limit else None
         )
         shown = jobs[: limit or None]
-        (views.show_json if as_json else views.show_list)(shown)
+        if as_json:
+            views.show_json(shown)
+        elif sys.stdout.isatty():
+            from jobworker.cli.tables import show_table
+
+            show_table(shown)
+        else:
+            views.show_list(shown)
     if len(jobs) > len(shown):
         tell(f"These are the newest {limit}. Pass --limit 0 for all.")
 
 
-@commands.command(rich_help_panel=PANEL)
+@commands.command(
+    rich_help_panel=PANEL, epilog=examples("wait 303a8ec2 --timeout 2h", "wait --label night=2026-01-31")
+)
 def wait(
-    job_ids: JobIds,
+    job_ids: JobIds = None,
+    state: StateFilter = None,
+    connection: ConnectionFilter = None,
+    label: LabelFilter = None,
+    since: SinceFilter = None,
+    everything: All = False,
     timeout: Annotated[str | None, _duration("Stop waiting after this long. The jobs go on.")] = None,
     as_json: JsonOption = False,
     config: ConfigOption = None,
@@ -142,13 +197,20 @@ def wait(
     from jobworker.cli import views
 
     seconds = parse_duration("--timeout", timeout)
+    filters = read_filters(state, connection, label, since)
+    check_choice(job_ids, filters, everything)
     with connect(config) as client:
-        jobs = _follow(client, get_all(client, job_ids), seconds)
-        views.show_states(jobs, as_json=as_json)
+        jobs = get_all(client, job_ids) if job_ids else client.list(**filters, limit=None)[::-1]
+        if not jobs:
+            raise InvalidOption("no job matches. Check the filters with `jobworker list`")
+        _follow(client, jobs, seconds)
+        # On one screen, the table has said it all.
+        if as_json or not (sys.stdout.isatty() and sys.stderr.isatty()):
+            views.show_states(jobs, as_json=as_json)
     _exit_by_outcome(jobs)
 
 
-@commands.command(rich_help_panel=PANEL)
+@commands.command(rich_help_panel=PANEL, epilog=examples("logs 303a8ec2 --follow"))
 def logs(
     job_id: JobId,
     follow: Annotated[bool, Option("--follow", "-f", help="Go on until the job ends.")] = False,
@@ -156,11 +218,13 @@ def logs(
 ) -> None:
     """Print the log of a job's run."""
     with connect(config) as client:
-        for line in client.get(job_id).logs(follow=follow):
-            print(printable(line))
+        job = get_one(client, job_id)
+        with _going_on([job]):
+            for line in job.logs(follow=follow):
+                print(printable(line))
 
 
-@commands.command(rich_help_panel=PANEL)
+@commands.command(rich_help_panel=PANEL, epilog=examples("outputs 303a8ec2"))
 def outputs(
     job_id: JobId,
     as_json: Annotated[bool, Option("--json", help="Print them on one line.")] = False,
@@ -168,25 +232,58 @@ def outputs(
 ) -> None:
     """Print a job's outputs as JSON."""
     with connect(config) as client:
-        job = client.get(job_id)
+        job = get_one(client, job_id)
         print(json.dumps(job.outputs(), indent=None if as_json else 2))
     if job.state != "succeeded":
         tell(f"The job's state is {job.state}.")
 
 
-def _follow(client: "Client", jobs: list["Job"], timeout: float | None) -> list["Job"]:
-    from jobworker.cli.views import Board
-
-    latest = {job.id: job for job in jobs}
+def _submit_lines(client: "Client", connection: str, items: "Items", options: "Json") -> list["Job"]:
+    tell(f"Checking and storing {counted(len(items))}.")
     try:
-        with Board(sys.stderr) as board:
-            for job in client.watch(jobs, timeout=timeout):
-                latest[job.id] = job
-                board.update(job)
+        with items.errors_by_line():
+            return client.submit_many(connection, items, **options)
     except KeyboardInterrupt:
-        tell(f"Stopped waiting, but cancelled nothing. To go on: jobworker wait {' '.join(latest)}")
+        tell("Interrupted. Any jobs that were stored go on: see `jobworker list` before you submit again.")
         raise
-    return list(latest.values())
+
+
+def _preview_lines(client: "Client", connection: str, items: "Items", options: "Json") -> list["Json"]:
+    from jobworker.options import read_options
+
+    requests = []
+    with items.errors_by_line():
+        for place, item in enumerate(items):
+            own = dict(item) if "spec" in item else {"spec": item}
+            spec = own.pop("spec")
+            given: Json = options | {name: value for name, value in own.items() if value is not None}
+            try:
+                read_options(given)  # as keywords, a line's "connection" would collide
+                requests.append(client.preview(connection, spec, **given).as_dict())
+            except (InvalidSpec, InvalidOption) as error:
+                raise type(error)(f"item {place}: {error}") from None
+    return requests
+
+
+def _follow(client: "Client", jobs: list["Job"], timeout: float | None) -> None:
+    from jobworker.cli.progress import Board
+
+    with _going_on(jobs), Board(sys.stderr, jobs) as board:
+        for job in client.watch(jobs, timeout=timeout):
+            board.update(job)
+
+
+@contextmanager
+def _going_on(jobs: list["Job"]) -> Iterator[None]:
+    """Says on Ctrl-C what has become of the jobs."""
+    try:
+        yield
+    except KeyboardInterrupt:
+        if ids := [shlex.quote(short(job.id)) for job in jobs if not job.state.ended]:
+            going = "The job goes on" if len(ids) == 1 else f"{len(ids)} jobs go on"
+            again = f"wait {' '.join(ids)}" if len(ids) <= _MOST_IDS_SHOWN else "top"
+            tell(f"{going}: nothing was cancelled. To follow again: jobworker {again}")
+        raise
 
 
 def _exit_by_outcome(jobs: list["Job"]) -> None:

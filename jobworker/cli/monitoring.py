@@ -1,7 +1,6 @@
 """Commands for Prometheus and for a container's health check."""
 
 import signal
-import socket
 import sys
 from enum import StrEnum
 from typing import Annotated
@@ -9,6 +8,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from jobworker.cli.help import examples
 from jobworker.cli.options import ConfigOption, connect
 from jobworker.cli.text import one_line, tell
 from jobworker.errors import InvalidOption, JobworkerError
@@ -23,7 +23,7 @@ class Part(StrEnum):
     REDIS = "redis"
 
 
-@commands.command(rich_help_panel=PANEL)
+@commands.command(rich_help_panel=PANEL, epilog=examples("metrics --once"))
 def metrics(
     address: Annotated[str, Option(help="Where to listen.")] = "127.0.0.1",
     port: Annotated[int, Option(min=0, max=65535, help="The port; 0 picks a free one.")] = 9808,
@@ -54,12 +54,14 @@ def metrics(
         thread.join()
 
 
-@commands.command(rich_help_panel=PANEL)
+@commands.command(rich_help_panel=PANEL, epilog=examples("health worker"))
 def health(
     part: Annotated[Part, Argument(help="This host's worker, the fleet's beat, or Redis.")],
     config: ConfigOption = None,
 ) -> None:
     """Say in one line whether a part is healthy, and exit with 0 or 1."""
+    import socket
+
     from jobworker.health import Verdict, judge_beat, judge_worker
 
     try:

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from jobworker.cli import completion
 from jobworker.errors import InvalidOption
 
 if TYPE_CHECKING:
@@ -18,8 +19,18 @@ ConfigOption = Annotated[
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print each job as one line of JSON.")]
-JobId = Annotated[str, typer.Argument(metavar="ID")]
-JobIds = Annotated[list[str], typer.Argument(metavar="ID...")]
+Connection = Annotated[
+    str, typer.Argument(help="A connection in the config.", autocompletion=completion.connections)
+]
+JobId = Annotated[
+    str, typer.Argument(metavar="ID", help="A job's id, or its start.", autocompletion=completion.job_ids)
+]
+JobIds = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[ID]...", help="Ids, or their starts. Or use filters.", autocompletion=completion.job_ids
+    ),
+]
 
 
 def connect(config: Path | None) -> "closing[Client]":

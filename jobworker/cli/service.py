@@ -5,6 +5,8 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
+from jobworker.cli import completion
+from jobworker.cli.help import examples
 from jobworker.cli.options import ConfigOption, connect
 
 commands = typer.Typer()
@@ -15,10 +17,13 @@ commands = typer.Typer()
     # What --help shows depends on the connection, and so do the other options.
     add_help_option=False,
     context_settings={"ignore_unknown_options": True},
+    epilog=examples("service etl", "service etl list-runs --active-only"),
 )
 def service(
     context: typer.Context,
-    connection: Annotated[str | None, Argument(help="A connection in the config.")] = None,
+    connection: Annotated[
+        str | None, Argument(help="A connection in the config.", autocompletion=completion.connections)
+    ] = None,
     words: Annotated[
         list[str] | None, Argument(metavar="CALL [ARGS]", help="Leave them out to list the calls.")
     ] = None,

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 import typer
 from typer import Argument, Option
 
+from jobworker.cli.help import examples
 from jobworker.cli.options import parse_duration
 from jobworker.cli.text import tell
 from jobworker.errors import InvalidOption
@@ -24,7 +25,7 @@ _FAULT_FORM = "NAME[,on=CALL][,times=N|always][,seconds=S]"
 @commands.command(rich_help_panel=PANEL)
 def demo() -> None:
     """Run jobs through real workers against simulators, and kill a worker on the way."""
-    from jobworker.cli.views import Board
+    from jobworker.cli.progress import Board
     from jobworker.demo.play import play
 
     with Board(sys.stdout, ids=False) as board:
@@ -37,7 +38,13 @@ def demo() -> None:
     print("They agree: one run for each attempt, and every change told in order.")
 
 
-@commands.command(rich_help_panel=PANEL)
+@commands.command(
+    rich_help_panel=PANEL,
+    epilog=examples(
+        "simulate databricks --duration 30s --outcome failed",
+        "simulate beast --port 8800 --fault lost_reply,on=create",
+    ),
+)
 def simulate(
     service: Annotated[str, Argument(help="Such as databricks, beast or webhook.")],
     address: Annotated[str, Option(help="Where to listen.")] = "127.0.0.1",

@@ -1,10 +1,16 @@
+import io
 import os
+import pty
+import signal
 import subprocess
-from contextlib import suppress
+import sys
+from contextlib import chdir, suppress
+from unittest.mock import patch
 
 import psutil
 import pytest
 
+from jobworker import cli
 from jobworker.processes import JOBWORKER
 
 
@@ -17,8 +23,25 @@ class Shell:
         self.started = []
 
     def run(self, *arguments, stdin="", status=0):
-        process = self.start(*arguments, stdin=subprocess.PIPE)
-        out, err = process.communicate(stdin, timeout=100)
+        """In this process, which saves a second of imports."""
+        out, err = io.StringIO(), io.StringIO()
+        typed = io.TextIOWrapper(io.BytesIO(stdin.encode()))
+        with (
+            chdir(self.folder),
+            patch.dict(os.environ, self.environment),
+            patch.multiple(
+                sys, argv=["jobworker", *map(str, arguments)], stdin=typed, stdout=out, stderr=err
+            ),
+            pytest.raises(SystemExit) as stopped,
+        ):
+            cli.main()
+        assert stopped.value.code == status, out.getvalue() + err.getvalue()
+        return subprocess.CompletedProcess(arguments, status, out.getvalue(), err.getvalue())
+
+    def run_apart(self, *arguments, status=0):
+        """For a command that takes its process over."""
+        process = self.start(*arguments)
+        out, err = process.communicate(timeout=100)
         assert process.returncode == status, out + err
         assert "Traceback (most recent call last):\n  File" not in err
         return subprocess.CompletedProcess(arguments, status, out, err)
@@ -35,6 +58,21 @@ class Shell:
         )
         self.started.append(process)
         return process
+
+    def on_terminal(self, *arguments, until=None):
+        """What the command draws, and its status. Once `until` is on the screen, it gets Ctrl-C."""
+        self.environment |= {"COLUMNS": "200", "LINES": "20", "TERM": "xterm"}
+        reader, terminal = pty.openpty()
+        process = self.start(*arguments, stdout=terminal, stderr=terminal)
+        os.close(terminal)
+        screen = b""
+        with os.fdopen(reader, "rb", buffering=0) as file, suppress(OSError):  # how Linux ends the output
+            while chunk := file.read(4096):
+                screen += chunk
+                if until and until.encode() in screen:
+                    process.send_signal(signal.SIGINT)
+                    until = None
+        return screen.decode(), process.wait(timeout=30)
 
     def survivors(self):
         """The live processes in the groups that these commands led."""

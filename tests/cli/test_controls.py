@@ -8,6 +8,7 @@ import pytest
 
 from jobworker import cli
 from jobworker.simulators.service import FOREVER, Plan
+from jobworker.store.jobs import NewJob
 from jobworker.store.work import Accepted, StoredRun
 from tests.support.waiting import eventually
 
@@ -31,7 +32,7 @@ class Terminal(io.StringIO):
 @pytest.fixture
 def run(rig, databricks, monkeypatch, capsys):
     rig.connect("etl", databricks)
-    for module in (cli.controls, cli.incidents, cli.jobs):
+    for module in (cli.controls, cli.incidents, cli.jobs, cli.monitoring):
         monkeypatch.setattr(module, "connect", lambda _: nullcontext(rig.client))
 
     def run(*arguments, status=0, answer=None):
@@ -160,3 +161,33 @@ def test_strays_are_listed(rig, run, submit):
 
 def test_a_services_refusal_exits_with_2(rig, run):
     run("logs", rig.client.attach("etl", "404").id, status=2)
+
+
+def test_the_start_of_an_id_names_a_job_unless_it_names_several(rig, run):
+    ids = ["load", "load-é1", "load-é2x", *(f"many-{number}" for number in range(11))]
+    rig.store.jobs.create("etl", [(NewJob(id), [b"{}"]) for id in ids])
+    assert run("status", "load", "--json").rows[0]["id"] == "load"
+    assert "at least 4" in run("status", "loa", status=2).err
+    assert "no job 'lost'" in run("status", "lost", status=2).err
+    assert run("status", "many", status=2).err.endswith("  and more\n")
+    refused = run("cancel", "load", "load-", status=2).err
+    assert refused.splitlines()[1:] == ["  load-é1  etl  queued", "  load-é2x  etl  queued"]
+    assert [row["id"] for row in run("cancel", "load-é2", "load-é2x", "--json").rows] == ["load-é2x"]
+    assert [job.id for job in rig.client.list(state="cancelled")] == ["load-é2x"]
+    with pytest.raises(LookupError):
+        rig.client.get("load-é2")
+
+
+def test_a_large_cancel_reports_its_progress(rig, run, databricks):
+    rig.client.submit_many("etl", [databricks.spec("load")] * 501)
+    done = run("cancel", "--all", "--yes")
+    assert done.err == "Cancelling: 500 of 501\nCancelling: 501 of 501\nAsked to cancel 501 jobs.\n"
+    assert done.out.count("\tcancelled\t") == 501
+
+
+def test_a_schedulers_skipped_orders_are_in_stats_and_metrics(rig, run, receiver):
+    rig.sink("ops", receiver)
+    rig.redis.hset(f"jobworker:{rig.config['namespace']}:lane:steer:ops", "skipped", 3)
+    assert "Skipped 3 wrong or stale orders" in run("stats").out
+    assert run("stats", "--json").rows[0]["sinks"][0]["skipped"] == 3
+    assert 'jobworker_sink_skipped_total{sink="ops"} 3.0' in run("metrics", "--once").out

@@ -17,7 +17,7 @@ def check_a_whole_demo(shell):
     with socket.create_server(("127.0.0.1", 0)) as decoy:
         url = f"redis://127.0.0.1:{decoy.getsockname()[1]}/0"
         shell.environment |= dict.fromkeys(("JOBWORKER_REDIS_URL", "REDIS_URL", "CELERY_BROKER_URL"), url)
-        out = shell.run("demo").stdout
+        out = shell.run_apart("demo").stdout
         decoy.setblocking(False)
         with pytest.raises(BlockingIOError):
             decoy.accept()

@@ -41,7 +41,7 @@ def listening(shell):
 )
 def test_what_is_unsafe_or_cannot_work_is_refused(shell, taken_port, flags, variables, message):
     shell.environment |= variables
-    error = shell.run("flower", "--port", taken_port, *flags, status=2).stderr
+    error = shell.run_apart("flower", "--port", taken_port, *flags, status=2).stderr
     assert message in error
     assert PASSWORD not in error
 

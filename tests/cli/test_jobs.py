@@ -1,16 +1,15 @@
 import json
-import os
-import pty
+import re
 import signal
 import socket
 import subprocess
-import sys
 import uuid
-from contextlib import suppress
 
 import pytest
 import requests
+import typer
 
+from jobworker import cli
 from jobworker.demo.tables import toml_table
 from jobworker.simulators.service import FOREVER, Plan
 from tests.support.waiting import eventually
@@ -81,7 +80,7 @@ def test_only_cancel_stops_a_run(shell, service, worker):
     waiting = shell.start("wait", job_id)
     assert job_id in waiting.stderr.readline()
     waiting.send_signal(signal.SIGINT)
-    assert "cancelled nothing" in waiting.communicate(timeout=30)[1]
+    assert "The job goes on" in waiting.communicate(timeout=30)[1]
     assert waiting.returncode == 130
     shell.run("wait", job_id, "--timeout=100ms", status=1)
     shell.run("retry", job_id, status=2)
@@ -108,23 +107,12 @@ def test_list_filters_and_says_when_there_is_more(shell, service):
 
 def test_markup_and_escapes_stay_text_on_a_terminal(shell, service):
     submit(shell, "--name", HOSTILE)
-    shell.environment |= {"COLUMNS": "200", "TERM": "xterm"}
-    reader, terminal = pty.openpty()
-    shell.start("list", stdout=terminal)
-    os.close(terminal)
-    screen = b""
-    with (
-        os.fdopen(reader, "rb", buffering=0) as file,
-        suppress(OSError),
-    ):  # how Linux ends a terminal's output
-        while chunk := file.read(4096):
-            screen += chunk
-    assert SHOWN.encode() in screen
+    assert SHOWN in shell.on_terminal("list")[0]
 
 
 def test_config_goes_before_or_after_the_command(shell, service):
     (shell.folder / "jobworker.toml").rename(shell.folder / "other.toml")
-    assert "jobworker.toml" in shell.run("worker", status=2).stderr
+    assert "jobworker.toml" in shell.run_apart("worker", status=2).stderr
     job_id = submit(shell, "--config", "other.toml")
     assert job_id in shell.run("--config", "other.toml", "list").stdout
 
@@ -177,7 +165,121 @@ def test_up_ends_all_when_one_dies(shell, service):
     assert shell.survivors() == []
 
 
-def test_the_command_line_loads_no_heavy_library_until_a_command_needs_it():
-    code = "import sys, jobworker.cli; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
-    assert not {"celery", "redis", "pydantic", "requests", "yaml"} & set(loaded.split())
+def test_a_failures_status_tells_its_whole_story(shell, service, worker):
+    service.script("nightly", Plan("failed", cause="no disk"), Plan("failed", cause="no memory"))
+    job_id = submit(shell, "--retries=1", "--retry-delay=0", "--wait", status=1)
+    facts, attempts, timeline = shell.run("status", job_id[:6]).stdout.rsplit("\n\n", 2)
+    assert "no memory" in facts
+    assert "link          http" in facts
+    for line, run in zip(attempts.splitlines()[1:], service.runs_named("nightly"), strict=True):
+        assert line.split()[1:3] == ["failed", run.id]
+        assert line.split()[3].startswith("http")
+    states = [line.split()[2] for line in timeline.splitlines()[1:]]
+    assert (states[0], states.count("submitting"), states[-1]) == ("queued", 2, "failed")
+
+
+def write_lines(shell, *items):
+    (shell.folder / "night.jsonl").write_text("\n\n".join(map(json.dumps, items)))
+
+
+def test_json_lines_are_submitted_in_order_and_waited_for(shell, service, worker):
+    service.script("b", Plan("failed"))
+    write_lines(shell, service.spec("a"), {"spec": service.spec("b"), "name": "second"})
+    done = shell.run("submit", "etl", "night.jsonl", "--label=night=1", "--wait", status=1)
+    first, second = done.stdout.split()
+    assert f"{second}  etl  second  failed" in done.stderr
+    assert "[2/2]" in done.stderr
+    assert done.stderr.endswith("2 of 2 ended: 1 succeeded, 1 failed\n")
+    rows = shell.run("wait", "--label=night=1", status=1).stdout.splitlines()
+    assert [row.split()[:2] for row in rows] == [[first, "succeeded"], [second, "failed"]]
+    assert "no job matches" in shell.run("wait", "--label=night=2", status=2).stderr
+
+
+@pytest.mark.parametrize("flags", [[], ["--dry-run"]])
+@pytest.mark.parametrize("wrong", [{"retrys": 1}, {"connection": "x"}, {"spec": []}])
+def test_one_bad_line_is_named_and_stores_nothing(shell, service, wrong, flags):
+    write_lines(shell, service.spec("a"), {"spec": service.spec("b"), **wrong})
+    refused = shell.run("submit", "etl", "night.jsonl", *flags, status=2)
+    assert "night.jsonl, line 3: " in refused.stderr
+    assert refused.stdout == shell.run("list").stdout == ""
+
+
+def test_a_dry_run_prints_requests_without_the_secret(shell, service):
+    one = shell.run("submit", "etl", "spec.json", "--dry-run").stdout
+    assert json.loads(one)["url"].endswith("/runs/submit")
+    lines = "\n".join(json.dumps(service.spec(name)) for name in "ab")
+    many = shell.run("submit", "etl", "-", "--lines", "--dry-run", stdin=lines).stdout
+    assert [json.loads(line)["body"]["run_name"] for line in many.splitlines()] == ["a", "b"]
+    assert service.settings()["token"] not in one + many
+    assert shell.run("list").stdout == ""
+
+
+def test_waiting_for_many_fits_the_terminal_and_ends_cleanly(shell, service):
+    write_lines(shell, *[service.spec("a")] * 100)
+    ids = shell.run("submit", "etl", "night.jsonl").stdout.split()
+    shell.run("cancel", ids[-1])
+    screen, status = shell.on_terminal("wait", "--all", until="1 of 100 ended")
+    assert (status, "99 jobs go on" in screen, "Traceback" in screen) == (130, True, False)
+    assert ids[-1][:8] in screen
+    assert ids[-2][:8] not in screen
+
+
+def test_top_is_live_on_a_terminal_and_one_frame_in_a_pipe(shell, service):
+    job_id = submit(shell, "--name", HOSTILE[:22])
+    shell.run("pause", "etl")
+    frame = shell.run("top").stdout
+    assert re.search(r"etl +0/\S+ +-/20 +1 ", frame)
+    assert "etl: The connection is paused" in frame
+    assert f"{job_id[:8]}  etl         {HOSTILE[:22]}  queued" in frame
+    assert "\x1b" not in frame
+
+    screen, status = shell.on_terminal("top", "--interval=100ms", until="0/20")
+    assert status == 0
+    assert screen.rindex("\x1b[?1049l") > screen.rindex(job_id[:8]), "the screen is given back"
+
+
+def test_completion_offers_connections_states_and_ids(shell, service):
+    def offered(line):
+        words = {"COMP_WORDS": f"jobworker {line}", "COMP_CWORD": str(len(line.split(" ")))}
+        shell.environment |= {"_JOBWORKER_COMPLETE": "complete_bash", **words}
+        return shell.run().stdout.split()
+
+    job_id = submit(shell)
+    assert offered("submit e") == offered("list --connection ") == ["etl"]
+    assert offered("list --state s") == ["submitting", "starting", "succeeded"]
+    assert offered("status ") == offered(f"cancel {job_id[0]}") == [job_id]
+    (shell.folder / "jobworker.toml").rename(shell.folder / "other.toml")
+    assert offered("pause ") == offered("status ") == []
+    assert offered("-c other.toml pause ") == offered("pause -c other.toml ") == ["etl"]
+
+
+def test_help_and_status_import_no_heavy_library_that_they_can_do_without(shell, service):
+    def imported(*arguments):
+        return {line.split()[-1] for line in shell.run_apart(*arguments).stderr.splitlines()}
+
+    job_id = submit(shell)
+    shell.environment["PYTHONPROFILEIMPORTTIME"] = "1"
+    heavy = {
+        "celery",
+        "kombu",
+        "rich",
+        "yaml",
+        "cryptography.hazmat",
+        "fakeredis",
+        "prometheus_client",
+        "tornado",
+    }
+    assert imported("--help") & {*heavy, "redis", "requests", "pydantic", "typer"} == {"typer"}
+    assert imported("status", job_id) & {*heavy, "redis"} == {"redis"}
+
+
+def test_every_example_in_the_help_parses(shell):
+    group = typer.main.get_command(cli.app)
+    examples = re.findall(
+        r"^ +jobworker (.+)", "\n".join(c.epilog or "" for c in group.commands.values()), re.M
+    )
+    assert len(examples) > 20
+    for name, *words in (example.partition(">")[0].split() for example in examples):
+        group.commands[name].make_context(name, words)
+    assert "\n    jobworker wait --label" in shell.run("wait", "--help").stdout
+    assert "\nIncidents:\n" in shell.run("--help").stdout

@@ -1,0 +1,63 @@
+"""Jobs as a table, for a terminal."""
+
+import shutil
+from collections.abc import Sequence
+from datetime import UTC, datetime
+
+from rich.console import Console, ConsoleOptions, RenderResult
+from rich.text import Text
+
+from jobworker.cli.ids import short
+from jobworker.cli.text import one_line, span
+from jobworker.cli.views import note
+from jobworker.client import Job
+
+COLOURS = {
+    "queued": "dim",
+    "submitting": "yellow",
+    "starting": "yellow",
+    "running": "cyan",
+    "succeeded": "green",
+    "failed": "red",
+    "cancelled": "magenta",
+    "timed_out": "red",
+}
+
+
+class Columns:
+    """A line for each row, cut at the right edge. Rich's table would squeeze ids and counts to fit a note."""
+
+    def __init__(self, *titles: str) -> None:
+        self._rows = [[Text(title, "bold") for title in titles]]
+
+    def add(self, *cells: object) -> None:
+        self._rows.append([cell if isinstance(cell, Text) else plain(str(cell)) for cell in cells])
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        widths = [max(cell.cell_len for cell in column) for column in zip(*self._rows, strict=True)]
+        for row in self._rows:
+            line = Text(no_wrap=True, overflow="ellipsis")
+            for cell, width in zip(row, widths, strict=True):
+                line.append(cell).append(" " * (width - cell.cell_len + 2))
+            line.rstrip()
+            yield line
+
+
+def plain(text: str, style: str = "") -> Text:
+    return Text(one_line(text), style)
+
+
+def job_table(jobs: Sequence[Job], *, ids: bool = True) -> Columns:
+    now, first = datetime.now(UTC), 0 if ids else 1
+    table = Columns(*("id", "connection", "name", "state", "attempt", "age", "note")[first:])
+    widest_name = shutil.get_terminal_size().columns // 3
+    for job in jobs:
+        name = plain(job.name or "")
+        name.truncate(widest_name, overflow="ellipsis")
+        state, age = Text(job.state, COLOURS[job.state]), span((now - job.created_at).total_seconds())
+        table.add(*(short(job.id), job.connection, name, state, job.attempt, age, note(job))[first:])
+    return table
+
+
+def show_table(jobs: Sequence[Job]) -> None:
+    Console().print(job_table(jobs) if jobs else "No jobs.")
