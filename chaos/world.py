@@ -30,7 +30,7 @@ class World:
     def config(self) -> dict[str, Any]:
         tick = self._scenario.tick
         timeout = {"request_timeout": 3 * tick}
-        pace = {"poll_interval": 2 * tick, "settle_time": 6 * tick, "rate_limit": 500, "max_active": 1000}
+        pace = {"poll_interval": 2 * tick, "settle_time": 6 * tick, "rate_limit": 100, "max_active": 1000}
         return {
             "redis_url": self.redis.url,
             "tick": tick,
