@@ -109,7 +109,7 @@ class AsyncClient:
     async def find(self, connection: str, key: str) -> AsyncJob | None:
         """The job that has this key, if one is retained."""
         job = await self._redis_calls.run(self._client.find, connection, key)
-        return job and AsyncJob(self, job)
+        return AsyncJob(self, job) if job else None
 
     def watch(
         self, jobs: Iterable[AsyncJob], timeout: DurationLike | None = None

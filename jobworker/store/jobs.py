@@ -222,7 +222,8 @@ class Subscription:
         if added:
             self._pubsub.subscribe(*(self._prefix + job_id for job_id in added))
         if dropped:
-            self._pubsub.unsubscribe(*(self._prefix + job_id for job_id in dropped))
+            channels = [self._prefix + job_id for job_id in dropped]
+            self._pubsub.unsubscribe(*channels)  # type: ignore[no-untyped-call]
         self._ids, self._unconfirmed = ids, (self._unconfirmed & ids) | added
 
     def changed(self, timeout: float) -> set[str]:

@@ -44,10 +44,14 @@ class Kit:
             "connections": world.services,
             "_intake": self._intake,
         }
+
+        def adopt(client: Client, config: ConfigSource = None, *, store: object = None) -> None:
+            vars(client).update(parts, _app=None)
+
         members: dict[str, Any] = {
             # A property of the class hides the attribute of a client that was made at import time.
             **{name: property(lambda _, part=part: part) for name, part in parts.items()},  # type: ignore[misc]
-            "__init__": lambda client, config=None, *, store=None: vars(client).update(parts, _app=None),
+            "__init__": adopt,
             "_watch": lambda _, jobs, timeout: MovingWatch(world, jobs, timeout),
             "close": lambda _: None,
         }

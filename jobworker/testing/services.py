@@ -80,7 +80,7 @@ class _ScriptedBackend(Backend[ConnectionSettings]):
             self._real.check(spec)
 
     def preview(self, submission: Submission) -> Request:
-        return (self._real or super()).preview(submission)
+        return self._real.preview(submission) if self._real else super().preview(submission)
 
     def submit(self, submission: Submission) -> Run:
         outcome = self._services.choose(self._name, submission)
