@@ -65,6 +65,7 @@ class SubmitLane(Lane[SubmitOutcome]):
         may_create = self.store.work.announce(
             turn.lease,
             job.id,
+            attempt=job.attempt,
             endpoint=backend.settings.endpoint,
             settle=backend.settings.request_timeout + backend.settings.settle_time,
             memo=pack(submission.memo),

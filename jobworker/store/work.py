@@ -121,7 +121,7 @@ class Work:
         lease: str,
         job_id: str,
         *,
-        attempt: int | None = None,
+        attempt: int,
         endpoint: str,
         settle: float,
         memo: str | None,

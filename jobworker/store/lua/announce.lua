@@ -3,7 +3,7 @@
 --      resolved, if a late enough lookup found nothing of the call before.
 -- Out: whether to make the call.
 local job = load(args.id)
-if not job or job.lease ~= args.lease or not holds(args.lease) or (args.attempt or job.attempt) ~= job.attempt then
+if not job or job.lease ~= args.lease or not holds(args.lease) or args.attempt ~= job.attempt then
   return false
 end
 if args.resolved then

@@ -74,7 +74,8 @@ local function end_attempt(job, state, error_kind, error, may_retry)
   end
   if job.resent then
     -- The create call that was given up for lost may have arrived after all.
-    schedule('stop:' .. job.connection, chore('look', job.id, job.attempt, job), job.remote_id and now or now + job.settle)
+    local settled = math.max(now, (job.submitted_at or now) + job.settle)
+    schedule('stop:' .. job.connection, chore('look', job.id, job.attempt, job), settled)
   end
 
   local wanted = not job.stop or STOPS[job.stop].retry
