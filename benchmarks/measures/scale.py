@@ -5,7 +5,7 @@ from statistics import quantiles
 from benchmarks.effort import Effort
 from benchmarks.figures import Figure, at_least, at_most, ratio, share_on_time
 from benchmarks.fleet import Fleet
-from benchmarks.meter import await_polls, watch
+from benchmarks.meter import Usage, await_polls, watch
 from benchmarks.scripts import log_slow_scripts, longest_script
 from benchmarks.service import Service
 
@@ -19,7 +19,7 @@ def measure(effort: Effort) -> list[Figure]:
     lateness = Figure("gap / interval, 99th percentile", "x", [])
     memory = Figure(f"the worker's memory at {runs:,} jobs", "MiB", [])
     baseline = Figure(f"the worker's memory at {_FEW:,} jobs", "MiB", [])
-    windows = []
+    windows: list[Usage] = []
     # The small fleet is nearly idle, so it runs alongside, and both workers are of one age.
     with (
         Service() as service,
