@@ -5,6 +5,7 @@ import signal
 import threading
 import time
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, cast
 
@@ -61,7 +62,7 @@ class Faults:
     def _sink_down(self, _: int) -> None:
         fault = self._world.receiver.inject("lost_request", times=None)
         self._injected.append(("sink_down", fault))
-        time.sleep(4 * self._tick)
+        self._outlast_a_hit(lambda: fault.hits > 0)
         fault.lift()
 
     def _sink_slow(self, _: int) -> None:
@@ -74,9 +75,17 @@ class Faults:
             self._hits["sink_refusing"] += 1
             return True
 
+        before = self._hits["sink_refusing"]
         self._world.receiver.refuse = refuse
-        time.sleep(4 * self._tick)
+        self._outlast_a_hit(lambda: self._hits["sink_refusing"] > before)
         self._world.receiver.refuse = lambda _: False
+
+    def _outlast_a_hit(self, was_hit: Callable[[], bool]) -> None:
+        """Deliveries may be backing off already, and would sleep through a fault of a fixed length."""
+        deadline = time.monotonic() + 20 * self._tick
+        while not was_hit() and time.monotonic() < deadline:
+            time.sleep(0.05)
+        time.sleep(3 * self._tick)
 
     def _kill_poller(self, variant: int) -> None:
         service = SERVICES[variant % 4]
