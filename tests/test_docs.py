@@ -1,0 +1,290 @@
+"""The manual's links lead somewhere, its configs load, and its Python runs."""
+
+import ast
+import asyncio
+import inspect
+import json
+import re
+import tomllib
+from contextlib import ExitStack
+from pathlib import Path
+from unittest.mock import Mock, patch
+
+import pytest
+from celery import Celery
+
+from jobworker import Client, JobFailed
+from jobworker.backends.base import Submission
+from jobworker.broker.wake import mounted_apps
+from jobworker.config import load_config
+from jobworker.demo.tables import toml_table
+from jobworker.settings import SinkSettings
+from jobworker.simulators.beast import BeastSimulator
+from jobworker.simulators.pai.dlc import DlcSimulator
+from jobworker.simulators.pai.pipeline import PipelineSimulator
+from jobworker.simulators.server import Response, Simulator
+from jobworker.simulators.service import Plan
+from tests.support.waiting import eventually
+
+ROOT = Path(__file__).parents[1]
+README, DOCS, SPARK_PLUGIN = ROOT / "README.md", ROOT / "docs", ROOT / "examples/spark-plugin"
+PAGES = {path.stem: path for path in (README, *sorted(DOCS.glob("*.md")))}
+FENCED = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
+
+on_fakeredis = pytest.mark.parametrize("rig", ["fakeredis"], indirect=True)
+
+
+def blocks(page, language):
+    return [code for tag, code in FENCED.findall(PAGES[page].read_text("utf-8")) if tag == language]
+
+
+def prose(path):
+    return FENCED.sub("", path.read_text("utf-8"))
+
+
+def links(text):
+    return [link for link in re.findall(r"\]\(([^)\s]+)\)", text) if "://" not in link]
+
+
+def anchors(path):
+    headings = re.findall(r"^#+ (.+)", prose(path), re.MULTILINE)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def run(code, names, *, leave_out_last=False):
+    tree = ast.parse(code)
+    if leave_out_last:
+        tree.body.pop()
+    outcome = eval(compile(tree, "<manual>", "exec", flags=ast.PyCF_ALLOW_TOP_LEVEL_AWAIT), names)
+    if inspect.iscoroutine(outcome):
+        asyncio.run(outcome)
+    return names
+
+
+def run_page(page, **names):
+    for code in blocks(page, "python"):
+        run(code, names)
+    return names
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_links_and_anchors_resolve(page):
+    for link in links(prose(PAGES[page])):
+        name, _, anchor = link.partition("#")
+        target = PAGES[page].parent / name if name else PAGES[page]
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+def test_the_readmes_table_has_every_page():
+    rows = "\n".join(line for line in prose(README).splitlines() if line.startswith("|"))
+    assert {ROOT / link for link in links(rows)} >= set(DOCS.glob("*.md"))
+
+
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "toml")])
+def test_toml_loads(page):
+    around = tomllib.loads(blocks("configuration", "toml")[0])
+    for values in map(tomllib.loads, blocks(page, "toml")):
+        if "project" in values:
+            real = tomllib.loads((SPARK_PLUGIN / "pyproject.toml").read_text())["project"]["entry-points"]
+            assert values["project"]["entry-points"].items() <= real.items()
+        elif values.keys() & around.keys():
+            load_config(values)
+        elif "schedules" in values:
+            load_config(around | values)
+        else:  # keys of a sink, without their table
+            load_config({"sinks": {"ops": around["sinks"]["ops"] | values}})
+
+
+def test_every_page_with_python_has_a_test():
+    """tests/kit/test_plugin.py runs testing.md under a pytest of its own."""
+    tested = {name.removeprefix("test_page_") for name in globals() if name.startswith("test_page_")}
+    with_python = {page.lower().replace("-", "_") for page in PAGES if blocks(page, "python")}
+    assert with_python == tested | {"testing"}
+
+
+@pytest.fixture
+def connect(rig, monkeypatch):
+    """Starts the engine on these simulators, and has a plain `Client()` use it."""
+    construct = Client.__init__
+    monkeypatch.setattr(
+        Client, "__init__", lambda self, *_, **__: construct(self, rig.config, store=rig.store)
+    )
+    with ExitStack() as stack:
+
+        def connect(**simulators):
+            for name, simulator in simulators.items():
+                rig.connect(name, stack.enter_context(simulator()) if callable(simulator) else simulator)
+            rig.start()
+            return rig.client
+
+        yield connect
+        rig.close()
+
+
+@pytest.fixture
+def workspace(databricks):
+    databricks.saved_jobs |= {job_id: databricks.spec("saved job") for job_id in (43, 44)}
+    return databricks
+
+
+@pytest.fixture
+def app(tmp_path, monkeypatch):
+    """An app that nothing is sent through. Neither its mount nor an example's outlives the test."""
+    config = tmp_path / "jobworker.toml"
+    config.write_text(toml_table(None, {"redis_url": f"unix://{tmp_path}/none.sock"}))
+    monkeypatch.setenv("JOBWORKER_CONFIG", str(config))
+    monkeypatch.setattr(Celery, "set_current", lambda _: None)
+    with patch.dict(mounted_apps, clear=True):
+        yield Celery("shop", broker="memory://")
+
+
+def succeeds(client, connection, spec, **options):
+    return client.submit(connection, spec, **options).wait(30).state == "succeeded"
+
+
+@on_fakeredis
+def test_page_readme(connect, workspace, capsys):
+    connect(etl=workspace)
+    run_page("README")
+    assert "'result': 'done'" in capsys.readouterr().out
+    assert len(workspace.runs) == 1
+
+
+@on_fakeredis
+def test_page_python(connect, workspace, capsys):
+    client = connect(etl=workspace)
+    workspace.script("saved job", Plan("failed"))
+    failed = client.submit("etl", {"job_id": 42}).wait(30)
+    names = run_page("python")
+    assert names["outputs"]["result"] == "done"
+    assert [job.id for job in names["result"].jobs] == [failed.id]
+    assert "{'job_id': 43} succeeded" in capsys.readouterr().out
+
+
+@on_fakeredis
+def test_page_databricks(connect, workspace):
+    client = connect(etl=workspace)
+    job = client.submit("etl", run_page("databricks")["spec"])
+    assert job.result(30)["output_prefix"] == f"s3://lake/etl/{job.id}/1"
+
+
+@on_fakeredis
+def test_page_beast(connect, monkeypatch):
+    monkeypatch.setenv("DB_PASSWORD", "made-up-password")
+    monkeypatch.setenv("RUNTIME_ENCRYPTION_KEY", "A" * 43 + "=")
+    client = connect(spark=BeastSimulator)
+    assert succeeds(client, "spark", run_page("beast")["spec"])
+    assert succeeds(client, "spark", json.loads(*blocks("beast", "json")))
+
+
+@on_fakeredis
+def test_page_pai_dlc(connect, capsys):
+    with DlcSimulator() as dlc:
+        dlc.plan = Plan("failed")
+        client = connect(gpu=dlc)
+        spec = json.loads(*blocks("pai-dlc", "json")) | {"Settings": {"Tags": {"team": "ml"}}}
+        job = client.submit("gpu", spec).wait(30)
+        run_page("pai-dlc", client=client)
+    assert job.remote_id in capsys.readouterr().out
+
+
+@on_fakeredis
+def test_page_pai_pipeline(connect, capsys):
+    connect(ml=PipelineSimulator)
+    run_page("pai-pipeline")
+    printed = capsys.readouterr().out
+    assert "[train.main] working" in printed
+    assert "DataSet" in printed
+
+
+@on_fakeredis
+def test_page_slices(connect, workspace):
+    client = connect(gpu=workspace, cpu=workspace)
+    run_page("slices", client=client, spec={"job_id": 42}, slower_spec={"job_id": 43})
+    [job] = client.list()
+    assert (job.wait(30).state, job.connection) == ("succeeded", "gpu")
+
+
+@on_fakeredis
+def test_page_monitoring(connect, workspace, capsys):
+    client = connect(etl=workspace)
+    assert succeeds(client, "etl", {"job_id": 42})
+    run_page("monitoring", client=client)
+    assert capsys.readouterr().out.startswith("etl 0 ")
+
+
+@on_fakeredis
+def test_page_webhooks(rig, connect, workspace, receiver):
+    calls, authenticate = [], receiver.authenticate
+    receiver.authenticate = lambda request: calls.append(request) or authenticate(request)
+    rig.sink("ops", receiver)
+    client = connect(etl=workspace)
+    assert succeeds(client, "etl", {"job_id": 42})
+    eventually(lambda: receiver.events)
+    given = {"request_body": calls[0].body, "request_headers": dict(calls[0].headers)}
+    event = run_page("webhooks", client=client, secret=receiver.secret, **given)["events"][0]
+    [shown] = json.loads(*blocks("webhooks", "json"))
+    assert (event.keys(), event["data"].keys()) == (shown.keys(), shown["data"].keys())
+
+
+@on_fakeredis
+def test_page_celery(connect, workspace, app):
+    """Up to the sending, which needs a worker: tests/celery/test_run.py has that."""
+    client = connect(etl=workspace)
+    canvas, by_name, mounting = blocks("celery", "python")
+    assert "jobworker.run" in run(mounting, {})["app"].tasks
+    workflow = run(canvas, {}, leave_out_last=True)["workflow"]
+    sent = run(by_name, {"app": Mock()})["app"].send_task.call_args
+    assert (sent.args, sent.kwargs["queue"]) == ((workflow.body.task,), load_config().queue)
+    for keywords in (*(part.kwargs for part in workflow.tasks), workflow.body.kwargs, sent.kwargs["kwargs"]):
+        assert succeeds(client, **keywords)
+
+
+@on_fakeredis
+def test_page_migrating(connect, workspace, app, capsys):
+    client = connect(etl=workspace)
+    airflow, poller, handover = blocks("migrating", "python")
+
+    load = run(airflow, {})["load"]
+    workspace.script("saved job", Plan("failed"))
+    with pytest.raises(JobFailed):
+        load("2026-01-31")
+    assert load("2026-01-31")["result"] == load("2026-01-31")["result"] == "done"
+    assert len(workspace.runs) == 2
+
+    run("import jobworker; jobworker.mount(app)", names := {"app": app})
+    first, then = run(poller, names, leave_out_last=True)["workflow"].tasks
+    job = client.submit(**first.kwargs).wait(30)
+    then(job.as_dict() | {"outputs": job.outputs()})
+    assert capsys.readouterr().out.startswith(f"{job.remote_id} {{")
+
+    theirs = client.connections.backend("etl").submit(Submission("old poller", 1, {"job_id": 43}))
+    [attached] = run(handover, {"client": client, "active_run_ids": [theirs.id]})["jobs"]
+    assert attached.result(30)["result"] == "done"
+
+
+class Chat(Simulator):
+    def __init__(self):
+        super().__init__()
+        self.texts = []
+        self.route("POST", "/hook", "deliver", self._take)
+
+    def settings(self):
+        return {"kind": "chat", "url": f"{self.url}/hook"}
+
+    def _take(self, request):
+        self.texts.append(json.loads(request.body)["text"])
+        return Response(200, {})
+
+
+@on_fakeredis
+def test_page_writing_a_backend(rig, connect, workspace, monkeypatch):
+    """tests/examples/test_spark_plugin.py runs the whole suite on the example's classes."""
+    monkeypatch.syspath_prepend(SPARK_PLUGIN)
+    names = run_page("writing-a-backend")
+    client = connect(etl=workspace)
+    with Chat() as chat:
+        rig.engines[0].add_sink("chat", names["ChatSink"](SinkSettings(**chat.settings()), "default"))
+        assert succeeds(client, "etl", {"job_id": 42}, name="nightly")
+        eventually(lambda: "nightly: succeeded" in "\n".join(chat.texts))
