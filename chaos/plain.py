@@ -14,7 +14,7 @@ from celery import Celery
 from chaos.scenario import Order
 from jobworker import plugins
 from jobworker.backends.base import Backend, Run, Submission
-from jobworker.celery.settings import celery_settings
+from jobworker.broker.settings import celery_settings
 from jobworker.config import Config, load_config
 from jobworker.job import Json, Record, State
 from jobworker.sinks.base import Sink

@@ -6,8 +6,9 @@ from collections.abc import Callable, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from email.utils import parsedate_to_datetime
-from typing import Any, Literal, TypeVar
-from urllib.parse import quote, urlencode
+from threading import Lock
+from typing import TYPE_CHECKING, Any, Literal, TypeVar
+from urllib.parse import quote, urlencode, urlsplit
 
 import backoff
 import msgspec
@@ -23,7 +24,9 @@ from jobworker.errors import (
     Unreachable,
 )
 from jobworker.redaction import excerpt
-from jobworker.transport import Transport
+
+if TYPE_CHECKING:
+    from jobworker.transport import Transport
 
 _LONGEST_RETRY_AFTER = 3600.0
 
@@ -113,8 +116,9 @@ class Http:
         self.base_url = base_url
         self.timeout = timeout
         self.gate = gate
-        self._transport = Transport(base_url)
-        self.host = self._transport.host
+        self.host = urlsplit(base_url).netloc
+        self._transport: Transport | None = None
+        self._lock = Lock()
 
     def request(
         self,
@@ -136,12 +140,11 @@ class Http:
             if not (value.isascii() and value.isprintable()):
                 raise CredentialError(f"the value for the {name} header must be one line of ASCII")
             all_headers[name] = value
+        transport = self._transport or self._open()
         self.gate()
         observe = call_observer.get()
         try:
-            reply = Reply(
-                *self._transport.send(method, path + query, all_headers, body, self.timeout), self.host
-            )
+            reply = Reply(*transport.send(method, path + query, all_headers, body, self.timeout), self.host)
         except Unavailable as error:
             observe("unreachable" if isinstance(error, Unreachable) else "no_answer")
             raise
@@ -149,7 +152,16 @@ class Http:
         return reply
 
     def close(self) -> None:
-        self._transport.close()
+        if self._transport:
+            self._transport.close()
+
+    def _open(self) -> "Transport":
+        # requests takes a while to import, and a process that only submits or reads never needs it.
+        from jobworker.transport import Transport
+
+        with self._lock:
+            self._transport = self._transport or Transport(self.base_url)
+            return self._transport
 
 
 def _outcome(reply: Reply) -> CallOutcome:

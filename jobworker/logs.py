@@ -2,17 +2,14 @@
 
 import json
 import logging
-import re
 import traceback
 from collections.abc import Callable
 from textwrap import indent
 from typing import Any
 
 from jobworker.job import timestamp
-from jobworker.redaction import redact
+from jobworker.redaction import escape_controls, redact
 
-# Controls but tab and newline, Unicode's line breaks, and the marks that reverse what follows.
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _ABOUT_A_JOB = "job %s"
 _MARGIN = "    "
 
@@ -62,7 +59,7 @@ class _Guard:
             record.msg, record.args = message, ()
         clean = redact(message)
         if defuse:
-            clean = _escaped(clean).replace("\n", r"\n" if ours else "\n" + _MARGIN)
+            clean = escape_controls(clean).replace("\n", r"\n" if ours else "\n" + _MARGIN)
         if clean != message:
             record.msg, record.args = clean, ()
 
@@ -71,10 +68,6 @@ class _Guard:
             clean = redact(trace)
             if clean != trace:
                 record.exc_info = None  # or a formatter could render it anew
-            record.exc_text = indent(_escaped(clean), _MARGIN) if defuse else clean
+            record.exc_text = indent(escape_controls(clean), _MARGIN) if defuse else clean
         record.stack_info = record.stack_info and redact(record.stack_info)
         return record
-
-
-def _escaped(text: str) -> str:
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)

@@ -1,6 +1,7 @@
-"""Keeps secrets out of text that is stored, logged or shown."""
+"""Keeps secrets and control characters out of text that is stored, logged or shown."""
 
 import json
+import re
 from collections import OrderedDict
 from threading import Lock
 from urllib.parse import quote, quote_plus
@@ -11,6 +12,8 @@ MASK = "[hidden]"
 _SHORTEST = 6
 # Tokens rotate for as long as a worker lives, so only the most recently used are remembered.
 _REMEMBERED = 512
+# Controls but tab and newline, Unicode's line breaks, and the marks that reverse what follows.
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 _secrets: OrderedDict[str, set[str]] = OrderedDict()
 _lasting: set[str] = set()
@@ -63,3 +66,8 @@ def excerpt(text: str, limit: int) -> str:
     gap = " [...] "
     half = max((limit - len(gap)) // 2, 1)
     return text[:half] + gap + text[-half:]
+
+
+def escape_controls(text: str) -> str:
+    """Text that can neither forge a line nor drive a terminal, but for its own tabs and newlines."""
+    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text)

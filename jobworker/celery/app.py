@@ -2,8 +2,8 @@
 
 from celery import Celery
 
+from jobworker.broker.settings import celery_settings
 from jobworker.celery.runtime import Runtime
-from jobworker.celery.settings import celery_settings
 from jobworker.celery.tasks import install
 from jobworker.config import load_config
 

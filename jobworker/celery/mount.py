@@ -5,10 +5,10 @@ from typing import Any
 from celery import Celery
 from celery.local import Proxy
 
+from jobworker.broker.wake import mounted_apps
 from jobworker.celery.run import RUN
 from jobworker.celery.runtime import Runtime
 from jobworker.celery.tasks import install
-from jobworker.celery.wake import mounted_apps
 from jobworker.config import ConfigSource, load_config
 from jobworker.errors import ConfigError
 

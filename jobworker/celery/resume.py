@@ -11,14 +11,14 @@ from celery.app.task import Context
 from celery.exceptions import TaskRevokedError
 from kombu.utils import json as kombu_json
 
-from jobworker.client.job import job_as_dict
 from jobworker.engine.lane import INTERRUPTIONS
 from jobworker.engine.turn import Turn
 from jobworker.errors import JobFailed
 from jobworker.job import Record, State
 from jobworker.store import Store
-from jobworker.store.jobs import NewWaiter, Snapshot
+from jobworker.store.jobs import NewWaiter
 from jobworker.store.scripts import milliseconds
+from jobworker.store.snapshot import Snapshot
 from jobworker.store.waiters import Waiter
 
 log = logging.getLogger(__name__)
@@ -110,7 +110,7 @@ class Resumer:
             return [partial(backend.mark_as_failure, request.id, JobFailed.of(job), request=request)]
 
         value = {
-            **job_as_dict(Snapshot(job, {}), json.loads(waiter.spec)),
+            **Snapshot(job, {}).as_dict(json.loads(waiter.spec)),
             "outputs": json.loads(waiter.outputs),
         }
         lineage = {"parent_id": request.id, "root_id": request.root_id or request.id}

@@ -7,9 +7,9 @@ from typing import Any
 
 from celery import Celery, Task
 
+from jobworker.broker.wake import send_wake
 from jobworker.celery.flower import SINK_NAME, FlowerSink
 from jobworker.celery.resume import Resumer
-from jobworker.celery.wake import send_wake
 from jobworker.config import Config
 from jobworker.engine import Engine
 from jobworker.store import Store

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
+from jobworker.broker.wake import TASK_OF_LANE, send_wake
 from jobworker.celery.run import RUN, add_run_task
 from jobworker.celery.runtime import OwnTask, Runtime
-from jobworker.celery.wake import TASK_OF_LANE, send_wake
 from jobworker.celery.worker import add_worker_steps
 from jobworker.errors import NewerFormat, StoreUnavailable
 from jobworker.store import Wake

@@ -85,7 +85,7 @@ def retry(
 ) -> None:
     """Queue ended jobs for another attempt. Filters pick succeeded ones only with --state succeeded."""
     from jobworker.cli import views
-    from jobworker.files import read_spec
+    from jobworker.cli.files import read_spec
 
     if spec is not None and (len(job_ids or ()) != 1 or dry_run):
         raise InvalidOption("--spec corrects one job. Give exactly one id, and no --dry-run")

@@ -36,8 +36,8 @@ from jobworker.cli.text import counted, printable, tell
 from jobworker.errors import InvalidOption, InvalidSpec, JobworkerError
 
 if TYPE_CHECKING:
+    from jobworker.cli.files import Items
     from jobworker.client import Client, Job
-    from jobworker.files import Items
     from jobworker.job import Json
 
 commands = typer.Typer()
@@ -83,7 +83,7 @@ def submit(
 ) -> None:
     """Store a job, or one for each line of JSON Lines, and print the ids."""
     from jobworker.cli import views
-    from jobworker.files import read_items, read_slices, read_spec
+    from jobworker.cli.files import read_items, read_slices, read_spec
 
     options: dict[str, Any] = {
         "key": key,

@@ -33,7 +33,7 @@ def metrics(
     """Serve the whole fleet's metrics to Prometheus."""
     from prometheus_client import CollectorRegistry, generate_latest, start_http_server
 
-    from jobworker.metrics import FleetCollector
+    from jobworker.monitoring.metrics import FleetCollector
 
     with connect(config) as client:
         registry = CollectorRegistry()
@@ -62,7 +62,7 @@ def health(
     """Say in one line whether a part is healthy, and exit with 0 or 1."""
     import socket
 
-    from jobworker.health import Verdict, judge_beat, judge_worker
+    from jobworker.monitoring.healthcheck import Verdict, judge_beat, judge_worker
 
     try:
         with connect(config) as client:

@@ -1,14 +1,12 @@
 """Outside text on a terminal stays text: nothing in it can move the cursor, recolour or retitle."""
 
-import re
 import sys
 
-# C0 and C1 controls but tab and newline, and the marks that reverse the direction of what follows.
-_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+from jobworker.redaction import escape_controls
 
 
 def printable(text: str) -> str:
-    return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], text.replace("\r\n", "\n"))
+    return escape_controls(text.replace("\r\n", "\n"))
 
 
 def one_line(text: str) -> str:

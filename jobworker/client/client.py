@@ -23,8 +23,8 @@ from jobworker.job import Json, Stray
 from jobworker.options import DurationLike, OptionValues
 from jobworker.store import Store, Wake
 from jobworker.store.connect import connect
-from jobworker.store.jobs import Snapshot
 from jobworker.store.outbox import DeadLetter, SinkReport
+from jobworker.store.snapshot import Snapshot
 from jobworker.store.stats import Stats
 
 if TYPE_CHECKING:
@@ -188,7 +188,7 @@ class Client:
 
     def _wake(self, wake: Wake) -> None:
         # Celery takes a while to import, and a client that only reads never needs it.
-        from jobworker.celery.wake import mounted_apps, producer_app, send_wake
+        from jobworker.broker.wake import mounted_apps, producer_app, send_wake
 
         app = mounted_apps.get((self.config.redis_url, self.config.namespace))
         if app is None:

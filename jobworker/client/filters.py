@@ -10,7 +10,7 @@ from jobworker.job import State
 from jobworker.options import DurationLike, read_options
 from jobworker.settings import seconds
 from jobworker.store import Store
-from jobworker.store.jobs import Snapshot
+from jobworker.store.snapshot import Snapshot
 
 
 class Filters(TypedDict, total=False):

@@ -7,14 +7,14 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Self
 
 from jobworker.backends.base import Node
+from jobworker.client.logs import log_pages
 from jobworker.engine.connections import loaded_run
 from jobworker.engine.intake import checked_spec
 from jobworker.engine.stop import CANNOT_STOP
-from jobworker.errors import JobFailed, JobNotFound, Throttled, Unavailable, WaitTimeout, WrongState
-from jobworker.job import Change, Json, Record, State, Stray, moment, timestamp
+from jobworker.errors import JobFailed, JobNotFound, WaitTimeout, WrongState
+from jobworker.job import Change, Json, Record, State, Stray, moment
 from jobworker.options import DurationLike, read_remote_id
-from jobworker.redaction import redact
-from jobworker.store.jobs import Snapshot
+from jobworker.store.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from jobworker.client.client import Client
@@ -106,7 +106,7 @@ class JobView:
     @property
     def stalled_reason(self) -> str | None:
         """Why the job is not moving, if something is wrong."""
-        return _stalled_reason(self._record, self._problems)
+        return Snapshot(self._record, self._problems).stalled_reason
 
     @property
     def created_at(self) -> datetime:
@@ -167,7 +167,7 @@ class Job(JobView):
 
     def as_dict(self) -> Json:
         """The attributes above, as JSON holds them."""
-        return job_as_dict(Snapshot(self._record, self._problems), self.spec)
+        return Snapshot(self._record, self._problems).as_dict(self.spec)
 
     def refresh(self) -> Self:
         [found] = self._client.store.jobs.read([self.id])
@@ -264,23 +264,9 @@ class Job(JobView):
         return min(_LOG_PAUSE, self._client.config.connection(self.connection).poll_interval)
 
     def _log_pages(self, follow: bool) -> Iterator[list[str]]:
-        """An empty page asks the caller to pause before it takes the next."""
-        cursors: dict[int, object] = {}
-        while True:
-            # Read the state first: lines written just before the end then cannot be missed.
-            ended = self.refresh().state.ended
-            runs = [record for record in self._attempt_records() if record.remote_id]
-            followed = min(cursors, default=runs[-1].attempt if runs else 0)
-            try:
-                for record in runs:
-                    if record.attempt >= followed:
-                        yield from self._new_pages(record, cursors)
-            except (Unavailable, Throttled):
-                if ended or not follow:
-                    raise
-            if ended or not follow:
-                return
-            yield []
+        return log_pages(
+            self._client.connections, lambda: (self.refresh().state, self._attempt_records()), follow
+        )
 
     def _after(self, done: bool, otherwise: str) -> Self:
         self.refresh()
@@ -291,47 +277,6 @@ class Job(JobView):
     def _attempt_records(self) -> list[Record]:
         earlier = self._client.store.jobs.earlier_attempts(self.id)
         return earlier if len(earlier) >= self.attempt else [*earlier, self._record]
-
-    def _new_pages(self, record: Record, cursors: dict[int, object]) -> Iterator[list[str]]:
-        backend = self._client.connections.backend_at(record.connection, record.endpoint)
-        run = loaded_run(record.remote_id, record.handle, record.url)
-        while True:
-            page = backend.logs(run, cursors.get(record.attempt))
-            cursors[record.attempt] = page.cursor
-            if not page.lines:
-                return
-            yield [redact(line) for line in page.lines]
-
-
-def job_as_dict(snapshot: Snapshot, spec: Json) -> Json:
-    record = snapshot.record
-    plain = ("id", "name", "connection", "key", "labels", "attempt", "remote_id", "remote_state", "url")
-    times = ("created_at", "started_at", "ended_at")
-    return {
-        **{name: getattr(record, name) for name in (*plain, "error", "error_kind")},
-        "state": record.state.value,
-        "cancel_requested": record.stop is not None,
-        "stalled_reason": _stalled_reason(*snapshot),
-        **{name: (time := getattr(record, name)) and timestamp(time) for name in times},
-        "spec": spec,
-    }
-
-
-def _stalled_reason(record: Record, problems: Mapping[str, str]) -> str | None:
-    if record.state.ended:
-        return None
-    if record.scheduler and (
-        down := problems.get(f"steer:{record.scheduler}") or problems.get(f"deliver:{record.scheduler}")
-    ):
-        return f"waiting for scheduler {record.scheduler}, which is down: {down}"
-    lane = "poll" if record.remote_id else "submit"
-    return (
-        record.stop_problem
-        or record.stalled
-        or record.held
-        or problems.get(f"{lane}:{record.connection}")
-        or (record.stop and problems.get(f"stop:{record.connection}"))
-    )
 
 
 def _moment(milliseconds: int | None) -> datetime | None:

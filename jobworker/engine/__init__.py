@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 from jobworker import plugins
 from jobworker.config import Config
+from jobworker.config.routing import Router
 from jobworker.engine.connections import Connections
 from jobworker.engine.deliver import Delivery
 from jobworker.engine.intake import Intake
@@ -20,7 +21,6 @@ from jobworker.engine.steer import Steering
 from jobworker.engine.stop import StopLane
 from jobworker.engine.submit import SubmitLane
 from jobworker.engine.turn import Turn
-from jobworker.routing import Router
 from jobworker.settings import SchedulerSettings, SinkSettings
 from jobworker.sinks.base import Scheduler, Sink
 from jobworker.store import Store, Wake

@@ -46,7 +46,7 @@ class Intake:
                     jobs.append(self._prepare(connection, item, shared))
             except (InvalidSpec, InvalidOption) as error:
                 raise type(error)(f"item {place}: {error}") from None
-        self._check_keys(connection, [job for job, _ in jobs if job.key])
+        self._check_keys(connection, {place: job for place, (job, _) in enumerate(jobs) if job.key})
         return self._create(connection, jobs)
 
     def attach(self, connection: str, remote_id: str | int, options: Mapping[str, Any]) -> Record:
@@ -85,22 +85,22 @@ class Intake:
         self, connection: str, jobs: Sequence[Entry], waiter: NewWaiter | None = None
     ) -> list[Record]:
         records = self._store.jobs.create(connection, jobs, waiter)
-        for (job, _), record in zip(jobs, records, strict=True):
+        for place, ((job, _), record) in enumerate(zip(jobs, records, strict=True)):
             if job.digest != record.digest:
-                raise _conflict(job, f"job {record.id}")
+                raise _conflict(job, f"job {record.id}", place if len(jobs) > 1 else None)
         return records
 
-    def _check_keys(self, connection: str, jobs: Sequence[NewJob]) -> None:
+    def _check_keys(self, connection: str, jobs: Mapping[int, NewJob]) -> None:
         """Find conflicts before anything is stored, since a long list takes several writes."""
-        stored = self._store.jobs.read_by_key(connection, [job.key or "" for job in jobs])
+        stored = self._store.jobs.read_by_key(connection, [job.key or "" for job in jobs.values()])
         digests: dict[str | None, str | None] = {}
-        for job, found in zip(jobs, stored, strict=True):
+        for (place, job), found in zip(jobs.items(), stored, strict=True):
             if digests.setdefault(job.key, job.digest) != job.digest:
-                raise _conflict(job, "an earlier item")
+                raise _conflict(job, "an earlier item", place)
             if found and found.record.digest != job.digest:
                 state = found.record.state
                 if not (job.rerun and state.ended and state != State.SUCCEEDED):
-                    raise _conflict(job, f"job {found.record.id}")
+                    raise _conflict(job, f"job {found.record.id}", place)
 
 
 def _own_options(item: Json, shared: Mapping[str, Any]) -> Options:
@@ -146,8 +146,9 @@ def _new_job(connection: str, options: Options) -> NewJob:
     )
 
 
-def _conflict(job: NewJob, owner: str) -> KeyConflict:
+def _conflict(job: NewJob, owner: str, place: int | None) -> KeyConflict:
+    item = "" if place is None else f"item {place}: "
     return KeyConflict(
-        f"the key {job.key!r} belongs to {owner}, which has another spec. Use a new key, or "
+        f"{item}the key {job.key!r} belongs to {owner}, which has another spec. Use a new key, or "
         'on_existing="rerun" to replace the spec of a job that ended badly.'
     )

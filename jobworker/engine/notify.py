@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from jobworker.config import Config
+from jobworker.config.routing import Router
 from jobworker.engine.deliver import Delivery
 from jobworker.engine.turn import Turn
 from jobworker.job import Record
-from jobworker.routing import Router
 from jobworker.sinks.base import Scheduler
 from jobworker.store import Store
 

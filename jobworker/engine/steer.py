@@ -8,13 +8,13 @@ from operator import attrgetter
 from typing import Any
 
 from jobworker.config import Config
+from jobworker.config.routing import Router
 from jobworker.engine.health import unhealthy
 from jobworker.engine.lane import INTERRUPTIONS
 from jobworker.engine.turn import Turn
 from jobworker.errors import NoAnswer, Unreachable
 from jobworker.job import Record
 from jobworker.redaction import excerpt
-from jobworker.routing import Router
 from jobworker.sinks.base import Scheduler, Slot
 from jobworker.store import Store
 from jobworker.store.lanes import Health

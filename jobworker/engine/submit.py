@@ -8,13 +8,13 @@ from functools import cached_property, partial
 from typing import Any
 
 from jobworker.backends.base import Backend, Run, Submission
+from jobworker.config.routing import Gate, Router
 from jobworker.engine.connections import pack, stored_run, unpack
 from jobworker.engine.health import describe
 from jobworker.engine.lane import INTERRUPTIONS, Lane, Step
 from jobworker.engine.turn import Turn
 from jobworker.errors import CredentialError, Denied, InvalidSpec, Refused, Throttled, Unreachable
 from jobworker.job import Record
-from jobworker.routing import Gate, Router
 from jobworker.store.lanes import Health
 from jobworker.store.work import Accepted, Postponed, Rejected, SubmitClaim, SubmitOutcome
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from jobworker.config import Config
-from jobworker.health import judge_beat
+from jobworker.monitoring.healthcheck import judge_beat
 from jobworker.store.server import Server
 from jobworker.store.stats import Stats
 

@@ -7,7 +7,7 @@ from redis.backoff import NoBackoff
 from redis.retry import Retry
 from redis.sentinel import Sentinel
 
-from jobworker.urls import parse_redis_url
+from jobworker.config.urls import parse_redis_url
 
 
 def connect(url: str) -> Redis:

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import chain, count
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import msgspec
 from redis import RedisError
@@ -15,6 +15,7 @@ from jobworker.errors import JobNotFound
 from jobworker.job import Change, Json, Record, Slice, State, Stray
 from jobworker.spec import digest_of
 from jobworker.store.scripts import Scripts
+from jobworker.store.snapshot import Snapshot
 
 # Bounds on one script's work, so that no call holds Redis for long.
 _JOBS_A_CALL = 200
@@ -54,12 +55,6 @@ class NewWaiter(msgspec.Struct):
     task: str
     request: str
     renew_in: int
-
-
-class Snapshot(NamedTuple):
-    record: Record
-    problems: Mapping[str, str]
-    """Why lanes are held back, by "<kind>:<connection>"."""
 
 
 class Holdups(msgspec.Struct, kw_only=True):

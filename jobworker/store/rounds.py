@@ -5,8 +5,8 @@ from typing import Literal
 
 import msgspec
 
+from jobworker.config.routing import Gate
 from jobworker.job import Record
-from jobworker.routing import Gate
 from jobworker.store.jobs import decode_record
 from jobworker.store.scripts import Scripts, milliseconds
 

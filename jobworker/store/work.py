@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
+from jobworker.config.routing import Gate
 from jobworker.job import Record, State
-from jobworker.routing import Gate
 from jobworker.store.jobs import decode_record
 from jobworker.store.lanes import Health
 from jobworker.store.scripts import Scripts, milliseconds

@@ -3,7 +3,7 @@ import sys
 
 import pytest
 
-from jobworker.celery.wake import mounted_apps
+from jobworker.broker.wake import mounted_apps
 from tests.support.fleet import toml
 
 USERS_APP = """

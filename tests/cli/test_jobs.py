@@ -253,6 +253,13 @@ def test_completion_offers_connections_states_and_ids(shell, service):
     assert offered("-c other.toml pause ") == offered("pause -c other.toml ") == ["etl"]
 
 
+def test_a_key_conflict_in_json_lines_names_its_line(shell, service):
+    items = [{"spec": service.spec(name), "key": "twice"} for name in ("one", "other")]
+    (shell.folder / "jobs.jsonl").write_text("\n\n".join(map(json.dumps, items)))
+    refused = shell.run("submit", "etl", "jobs.jsonl", status=2)
+    assert "jobs.jsonl, line 3: the key 'twice' belongs to an earlier item" in refused.stderr
+
+
 def test_help_and_status_import_no_heavy_library_that_they_can_do_without(shell, service):
     def imported(*arguments):
         return {line.split()[-1] for line in shell.run_apart(*arguments).stderr.splitlines()}
@@ -270,7 +277,7 @@ def test_help_and_status_import_no_heavy_library_that_they_can_do_without(shell,
         "tornado",
     }
     assert imported("--help") & {*heavy, "redis", "requests", "pydantic", "typer"} == {"typer"}
-    assert imported("status", job_id) & {*heavy, "redis"} == {"redis"}
+    assert imported("status", job_id) & {*heavy, "redis", "requests", "urllib3"} == {"redis"}
 
 
 def test_every_example_in_the_help_parses(shell):

@@ -1,7 +1,7 @@
 import pytest
 
 from jobworker import InvalidOption, UnknownConnection
-from jobworker.routing import Gate
+from jobworker.config.routing import Gate
 from jobworker.simulators.service import FOREVER, Plan
 from jobworker.store.stats import WorkerStats
 from tests.support.waiting import eventually

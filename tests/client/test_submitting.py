@@ -122,7 +122,7 @@ def test_a_key_conflict_in_submit_many_stores_nothing(client):
         [SPEC, {"spec": {"job_id": 7}, "key": "taken"}],
         [{"spec": SPEC, "key": "twice"}, {"spec": {"job_id": 7}, "key": "twice"}],
     ):
-        with pytest.raises(KeyConflict):
+        with pytest.raises(KeyConflict, match=r"^item 1: the key"):
             client.submit_many("etl", items)
     assert client.list() == [taken]
 

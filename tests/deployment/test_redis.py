@@ -13,7 +13,7 @@ from kombu.exceptions import OperationalError
 from redis import ConnectionError
 
 from jobworker import Client, StoreUnavailable
-from jobworker.celery.settings import celery_settings
+from jobworker.broker.settings import celery_settings
 from jobworker.config import load_config
 from jobworker.simulators.redis import RedisServer, SentinelCluster, tls_arguments
 from jobworker.simulators.service import FOREVER, Plan

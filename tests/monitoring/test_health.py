@@ -2,7 +2,7 @@ import signal
 
 from celery import Celery
 
-from jobworker.health import judge_worker
+from jobworker.monitoring.healthcheck import judge_worker
 from tests.support.waiting import eventually
 
 # Stops asking Redis for messages when told to, and goes on answering pings.

@@ -16,7 +16,7 @@ import trustme
 
 from jobworker import plugins
 from jobworker.backends.base import Run
-from jobworker.celery.settings import celery_settings
+from jobworker.broker.settings import celery_settings
 from jobworker.config import Config, load_config
 from jobworker.errors import NoAnswer, Unavailable, Unreachable
 from jobworker.http import Http

@@ -14,7 +14,7 @@ import redis
 from celery import Celery
 from cryptography.fernet import Fernet
 
-from jobworker.celery.wake import producer_app
+from jobworker.broker.wake import producer_app
 from jobworker.config import load_config
 from jobworker.processes import JOBWORKER
 from jobworker.redaction import MASK, conceal, redact

@@ -8,8 +8,8 @@ from collections import defaultdict
 from dataclasses import dataclass, field
 from itertools import count
 
+from jobworker.config.routing import Gate
 from jobworker.job import State
-from jobworker.routing import Gate
 from jobworker.store.lanes import Health
 from jobworker.store.rounds import AssignOrder, StopOrder
 from jobworker.store.work import (

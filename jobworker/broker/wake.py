@@ -5,7 +5,7 @@ from typing import Any
 
 from celery import Celery
 
-from jobworker.celery.settings import celery_settings
+from jobworker.broker.settings import celery_settings
 from jobworker.config import Config
 from jobworker.redaction import redact
 from jobworker.store import Wake

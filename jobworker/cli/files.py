@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 import yaml
 
-from jobworker.errors import InvalidOption, InvalidSpec
+from jobworker.errors import InvalidOption, InvalidSpec, KeyConflict
 from jobworker.job import Json
 from jobworker.spec import MAX_SPEC_BYTES, MAX_SPEC_DEPTH
 
@@ -61,7 +61,7 @@ class Items(list[Json]):
         """Within it, an error of `submit_many` about "item N" names the file and the line instead."""
         try:
             yield
-        except (InvalidSpec, InvalidOption) as error:
+        except (InvalidSpec, InvalidOption, KeyConflict) as error:
             if not (item := re.match(r"item (\d+): ", str(error))):
                 raise
             place = _place(self.path, self.lines[int(item[1])])

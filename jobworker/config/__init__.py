@@ -13,10 +13,11 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, ValidationError
 
 from jobworker import plugins
+from jobworker.config.schedule import Schedule
+from jobworker.config.urls import RedisUrl, ServerUrl, redis_url_override
 from jobworker.environment import Environment
 from jobworker.errors import ConfigError, UnknownConnection, suggest
 from jobworker.options import SliceOptions, read_options
-from jobworker.schedule import Schedule
 from jobworker.settings import (
     ConnectionSettings,
     PositiveDuration,
@@ -26,7 +27,6 @@ from jobworker.settings import (
     home_relative,
 )
 from jobworker.spec import encode_spec
-from jobworker.urls import RedisUrl, ServerUrl, redis_url_override
 
 DEFAULT_FILE = "jobworker.toml"
 _MAX_FILE_BYTES = 1024 * 1024

@@ -4,8 +4,8 @@ from typing import Any
 from urllib.parse import quote
 
 from jobworker.config import Config
+from jobworker.config.urls import RedisAddress, is_redis, parse_redis_url
 from jobworker.settings import SchedulerSettings
-from jobworker.urls import RedisAddress, is_redis, parse_redis_url
 
 # A thread for every turn that can run at once, so that no lane ever waits for another.
 # The spare ones serve the resume lane, Flower's sink, the two ticks and `jobworker.run`.

@@ -1,0 +1,44 @@
+"""One reading of a job: its record, and what held its lanes back at that moment."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from jobworker.job import Json, Record, timestamp
+
+
+class Snapshot(NamedTuple):
+    record: Record
+    problems: Mapping[str, str]
+    """Why lanes are held back, by "<kind>:<connection>"."""
+
+    @property
+    def stalled_reason(self) -> str | None:
+        record, problems = self
+        if record.state.ended:
+            return None
+        if record.scheduler and (
+            down := problems.get(f"steer:{record.scheduler}") or problems.get(f"deliver:{record.scheduler}")
+        ):
+            return f"waiting for scheduler {record.scheduler}, which is down: {down}"
+        lane = "poll" if record.remote_id else "submit"
+        return (
+            record.stop_problem
+            or record.stalled
+            or record.held
+            or problems.get(f"{lane}:{record.connection}")
+            or (record.stop and problems.get(f"stop:{record.connection}"))
+        )
+
+    def as_dict(self, spec: Json) -> Json:
+        """The job as users get it in JSON: from the client, and as the result of `jobworker.run`."""
+        record = self.record
+        plain = ("id", "name", "connection", "key", "labels", "attempt", "remote_id", "remote_state", "url")
+        times = ("created_at", "started_at", "ended_at")
+        return {
+            **{name: getattr(record, name) for name in (*plain, "error", "error_kind")},
+            "state": record.state.value,
+            "cancel_requested": record.stop is not None,
+            "stalled_reason": self.stalled_reason,
+            **{name: (time := getattr(record, name)) and timestamp(time) for name in times},
+            "spec": spec,
+        }
