@@ -1,6 +1,8 @@
 from datetime import UTC, datetime, timedelta
 
 import pytest
+from databricks.sdk._base_client import _BaseClient
+from databricks.sdk.errors import DatabricksError
 
 from jobworker.backends.base import Run, Submission
 from jobworker.errors import (
@@ -175,12 +177,32 @@ def problem(code, message=""):
 
 
 @pytest.mark.parametrize(
+    "message",
+    [
+        "com.databricks.backend.manager.util.UnknownWorkerEnvironmentException: workerenv-1",
+        "Organization 1 does not have any associated worker environments",
+        "There is no worker environment with id workerenv-1",
+        "Unknown worker environment workerenv-1",
+        "ClusterNotReadyException: cluster 1 is not ready",
+        "Unexpected error.",
+        "Too slow. Please try again later or try a faster operation.",
+    ],
+)
+def test_what_the_vendors_client_repeats_is_no_refusal(connect, stub, message):
+    assert _BaseClient._is_retryable(DatabricksError(message))
+    stub.route("POST", ".*", "cancel", lambda request: Response(400, problem("BAD_REQUEST", message)))
+    with pytest.raises(Unavailable):
+        connect(url=stub.url).cancel(Run("7"))
+
+
+@pytest.mark.parametrize(
     ("status", "body", "error"),
     [
         (429, b"slow down", Throttled),
         (400, problem("RESOURCE_EXHAUSTED"), Throttled),
         (400, problem("INVALID_STATE", "Skipped for exceeding rate limit of 10000"), Throttled),
         (400, problem("INVALID_STATE", "Cluster is gone"), Refused),
+        (400, problem("BAD_REQUEST", "RPC token bucket limit has been exceeded"), Throttled),
         (503, problem("REQUEST_LIMIT_EXCEEDED"), Unavailable),
         (404, problem("RESOURCE_DOES_NOT_EXIST"), RunMissing),
         (400, problem("INVALID_PARAMETER_VALUE", "Run: 7 in job: 1 doesn't exist"), RunMissing),

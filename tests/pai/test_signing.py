@@ -131,6 +131,22 @@ def test_errors_are_told_apart_and_show_code_and_request_id(dlc, dlc_backend, re
     assert (type(caught.value), getattr(caught.value, "retry_after", None)) == (kind, wait)
 
 
+@pytest.mark.parametrize(
+    ("body", "kind"),
+    [
+        ({"code": "Throttling.User", "message": "slow down", "requestId": "R-1"}, Throttled),
+        ({"code": "InvalidSecurityToken.Expired", "requestId": "R-1"}, CredentialError),
+        ({"code": "NotFound", "message": "job dlc1 does not exist", "requestId": "R-1"}, RunMissing),
+        ({"code": 404, "message": "job not found"}, Refused),
+    ],
+)
+def test_an_error_in_camel_case_counts_if_it_names_the_request(dlc, dlc_backend, body, kind):
+    dlc.authenticate = lambda request: Response(400, body)
+    with pytest.raises(ServiceError) as caught:
+        dlc_backend.poll(Run("dlc1"))
+    assert type(caught.value) is kind
+
+
 def test_a_proxys_404_is_not_a_missing_run(dlc, dlc_backend):
     dlc.authenticate = lambda request: Response(404, b"job not found")
     with pytest.raises(Refused) as caught:

@@ -18,6 +18,12 @@ Query = Mapping[str, str | int]
 
 _THROTTLING_CODES = ("REQUEST_LIMIT_EXCEEDED", "RESOURCE_EXHAUSTED")
 _RATE_LIMIT = re.compile(r"exceed\w* (the )?rate limit|rate limit (\w+ ){0,2}exceeded", re.IGNORECASE)
+_TOKEN_BUCKET = "RPC token bucket limit has been exceeded"
+# Databricks' own client repeats a call on these words, whatever the status. They are no verdict on the job.
+_PASSING = re.compile(
+    r"UnknownWorkerEnvironmentException|(Unknown|no|any associated) worker environment"
+    r"|ClusterNotReadyException|Unexpected error|try again later or try a faster operation"
+)
 _MISSING_RUN = re.compile(r"\bRun:? \d+ (in job: \d+ )?(does not|doesn't) exist")
 # PERMISSION_DENIED is also the code for a caller who is shut out of the whole workspace.
 _SHUT_OUT = re.compile(
@@ -88,7 +94,8 @@ def _failure(reply: Reply, *, about_a_run: bool) -> ServiceError:
     # After a 5xx the request may have taken effect, whatever the body says.
     if not 400 <= reply.status < 500:
         return usual
-    if code in _THROTTLING_CODES or (code == "INVALID_STATE" and _RATE_LIMIT.search(message)):
+    over_a_limit = _TOKEN_BUCKET in message or (code == "INVALID_STATE" and _RATE_LIMIT.search(message))
+    if code in _THROTTLING_CODES or over_a_limit:
         return Throttled(str(usual), reply.retry_after)
     if reply.status == 403 and code == "PERMISSION_DENIED" and not _SHUT_OUT.search(message):
         return Denied(str(usual))
@@ -96,6 +103,8 @@ def _failure(reply: Reply, *, about_a_run: bool) -> ServiceError:
         code == "INVALID_PARAMETER_VALUE" and _MISSING_RUN.search(message)
     ):
         return RunMissing(str(usual)) if about_a_run else usual
+    if reply.status not in (401, 403) and _PASSING.search(message):
+        return Unavailable(str(usual), reply.retry_after)
     if reply.status in (404, 405):
         return Unavailable(f"{usual}. Is url the address of a Databricks workspace?")
     return usual

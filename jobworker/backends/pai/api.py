@@ -5,6 +5,7 @@ import json
 import re
 import uuid
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
@@ -43,6 +44,14 @@ _NO_SUCH_RUN = re.compile(
 
 
 class _Problem(msgspec.Struct, rename="pascal"):
+    code: str | int
+    message: str | None = None
+    request_id: str | None = None
+
+
+class _CamelProblem(_Problem, rename="camel"):
+    """The other spelling that Alibaba's own client reads."""
+
     code: str | int
     message: str | None = None
     request_id: str | None = None
@@ -146,14 +155,20 @@ def _text(value: str | int | bool | datetime) -> str:
     return json.dumps(value) if isinstance(value, bool) else str(value)
 
 
+def _problem(reply: Reply) -> _Problem:
+    for shape in (_Problem, _CamelProblem):
+        with suppress(Unavailable):
+            problem = reply.json(shape)
+            # A proxy's page may have a `code` too, but only PAI names the request.
+            if shape is _Problem or problem.request_id:
+                return problem
+    return _Problem("")
+
+
 def _failure(reply: Reply, method: str) -> ServiceError:
-    try:
-        problem = reply.json(_Problem)
-    except Unavailable:
-        code, error = "", reply.failure()
-    else:
-        code = str(problem.code)
-        error = reply.failure(f"{code}: {problem.message or ''} (RequestId {problem.request_id})")
+    problem = _problem(reply)
+    code = str(problem.code)
+    error = reply.failure(code and f"{code}: {problem.message or ''} (RequestId {problem.request_id})")
     message, wait = str(error), _retry_after(reply)
     if code.startswith("Throttling"):
         return Throttled(message, wait or reply.retry_after)
