@@ -78,7 +78,12 @@ class Transport:
             environment = session.merge_environment_settings(self._base_url, {}, None, None, None)
         proxies, verify = environment["proxies"], environment["verify"] or True
         adapter: Any = self._adapter
-        pool = adapter.get_connection_with_tls_context(request, verify, proxies)
+        try:
+            pool = adapter.get_connection_with_tls_context(request, verify, proxies)
+        except ValueError:  # its message quotes the proxy's address, password and all
+            raise Unreachable(
+                f"cannot connect to {self.host}: HTTP_PROXY or HTTPS_PROXY is not a usable address"
+            ) from None
         adapter.cert_verify(pool, request.url, verify, None)
         pool.ConnectionCls = _TlsConnection if pool.scheme == "https" else _PlainConnection
         base = adapter.request_url(request, proxies)

@@ -9,6 +9,7 @@ from typing import Any
 from celery import states
 from celery.app.task import Context
 from celery.exceptions import TaskRevokedError
+from kombu.exceptions import EncodeError
 from kombu.utils import json as kombu_json
 
 from jobworker.engine.lane import INTERRUPTIONS
@@ -116,7 +117,16 @@ class Resumer:
         lineage = {"parent_id": request.id, "root_id": request.root_id or request.id}
 
         def send(signature: Any, **options: Any) -> None:
-            self._app.signature(signature).apply_async((value,), **lineage, **options)
+            following = self._app.signature(signature)
+            try:
+                # Flower would show the arguments, and with them the spec.
+                following.apply_async((value,), argsrepr=f"(<job {job.id}>,)", **lineage, **options)
+            except (TypeError, ValueError, EncodeError) as error:  # it can never be sent
+                log.error("job %s: the task that follows it cannot be sent: %s", job.id, error)
+                task_id = following.freeze().id
+                group = following.options.get("group_id")
+                unsent = Context({**following.options, **options, "id": task_id, "group": group})
+                backend.mark_as_failure(task_id, error, request=unsent)
 
         steps: list[Callable[[], object]] = [partial(send, link) for link in request.callbacks or ()]
         if request.chain:
@@ -136,9 +146,13 @@ class Resumer:
 
 
 def _groups(request: Any) -> set[str]:
-    """The groups that wait for this task: its own, or that of the chain which it is a step of."""
-    chained = (step.get("options", {}).get("group_id") for step in request.chain or ())
-    return {group for group in (request.group, *chained) if group}
+    """The groups that wait for this task: its own, and those of the chains and chords around it."""
+    groups, following = {request.group}, [request.chord, *(request.chain or ())]
+    while following:
+        options = (following.pop() or {}).get("options") or {}
+        groups.add(options.get("group_id"))
+        following += filter(None, [options.get("chord"), *(options.get("chain") or ())])
+    return groups - {None}
 
 
 def _frozen(app: Any, link: Any) -> Any:

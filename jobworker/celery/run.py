@@ -4,6 +4,7 @@ from typing import Any, NoReturn
 
 from celery import Celery, states
 from celery.exceptions import Ignore
+from celery.worker import state as worker_state
 
 from jobworker.celery.resume import new_waiter
 from jobworker.celery.runtime import OwnTask
@@ -20,7 +21,9 @@ _OUTAGE_PAUSE = 5
 class _RunTask(OwnTask):
     def apply_async(self, args: Any = None, kwargs: Any = None, *rest: Any, **options: Any) -> Any:
         # Celery would copy the spec into the message's headers, and from there into events.
-        shown = {name: value for name, value in (kwargs or {}).items() if name != "spec"}
+        shown = {
+            name: value for name, value in (kwargs or {}).items() if name in ("connection", "name", "key")
+        }
         return super().apply_async(
             args, kwargs, *rest, **{"argsrepr": "()", "kwargsrepr": repr(shown), **options}
         )
@@ -63,11 +66,15 @@ def _store(task: Any, connection: str, spec: Any, options: dict[str, Any]) -> No
     if request.called_directly or request.is_eager:
         raise InvalidOption(f"{RUN} needs a worker to complete it. Send it with delay or apply_async.")
     # Before the job can end, and only once: a late STARTED would overwrite FAILURE.
-    if _keeps_results(task) and task.backend.get_state(request.id) in (states.PENDING, states.RETRY):
+    state = task.backend.get_state(request.id) if _keeps_results(task) else None
+    if state in (states.PENDING, states.RETRY):
         task.update_state(state=states.STARTED)
     engine = task.runtime.engine
     intake = Intake(engine.connections, engine.store)
     intake.submit(connection, spec, options, waiter=new_waiter(task.app, request))
+    # Revoked while it waited for a slot, when there was no job to cancel yet.
+    if state == states.REVOKED or request.id in worker_state.revoked:
+        engine.store.waiters.revoke([request.id])
 
 
 def _keeps_results(task: Any) -> bool:

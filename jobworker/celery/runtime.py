@@ -1,5 +1,6 @@
 """What an app's tasks work with: the config, and an engine for each process."""
 
+import mmap
 import os
 from collections.abc import Callable
 from functools import cached_property, partial
@@ -16,10 +17,24 @@ from jobworker.store import Store
 from jobworker.store.connect import connect
 
 
+class _SharedFlag:
+    """A byte that a pool's forked children share, since only their parent hears of a shutdown."""
+
+    def __init__(self) -> None:
+        self._byte = mmap.mmap(-1, 1)
+
+    def set(self) -> None:
+        self._byte[0] = 1
+
+    def is_set(self) -> bool:
+        return self._byte[0] == 1
+
+
 class Runtime:
     def __init__(self, app: Celery, load: Callable[[], Config]) -> None:
         self.app, self._load = app, load
         self._engines: dict[int, Engine] = {}
+        self._stopping = _SharedFlag()
 
     @cached_property
     def config(self) -> Config:
@@ -36,7 +51,7 @@ class Runtime:
     def _new_engine(self) -> Engine:
         wake = partial(send_wake, self.app, self.config.queue)
         store = Store(connect(self.config.redis_url), self.config.namespace, wake)
-        engine = Engine(self.config, store)
+        engine = Engine(self.config, store, stopping=self._stopping)
         engine.add_lane("resume", "tasks", Resumer(self.app, store))
         if self.config.task_events:
             engine.add_sink(SINK_NAME, FlowerSink(self.app))

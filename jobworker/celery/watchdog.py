@@ -2,6 +2,7 @@
 
 import logging
 import threading
+import time
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
@@ -23,7 +24,7 @@ class Watchdog:
         self._heartbeat = Heartbeat(runtime, worker)
         self._thread = threading.Thread(target=self._watch, name="jobworker-watchdog", daemon=True)
         self._stopping = threading.Event()
-        self._revoked: set[str] = set()
+        self._revoked_at: dict[str, float] = {}
         self._rescuer = Rescuer(runtime.app, runtime.config.lease)
 
     def start(self) -> None:
@@ -53,9 +54,11 @@ class Watchdog:
 
     def _cancel_revoked(self) -> None:
         """Celery only notes a revoke in each worker's memory: the task that it names has long returned."""
-        revoked = set(worker_state.revoked.as_dict())
-        self._runtime.engine.store.waiters.revoke([str(task) for task in revoked - self._revoked])
-        self._revoked = revoked
+        now, engine = time.monotonic(), self._runtime.engine
+        seen = {str(task): self._revoked_at.get(str(task), now) for task in worker_state.revoked.as_dict()}
+        # For a while and not just once, since the task may be storing its job at this moment.
+        engine.store.waiters.revoke([task for task, at in seen.items() if now - at < engine.config.lease])
+        self._revoked_at = seen
 
 
 def _try(duty: Callable[[], None]) -> None:

@@ -20,7 +20,7 @@ from jobworker.engine.schedules import Timetable
 from jobworker.engine.steer import Steering
 from jobworker.engine.stop import StopLane
 from jobworker.engine.submit import SubmitLane
-from jobworker.engine.turn import Turn
+from jobworker.engine.turn import Flag, Turn
 from jobworker.settings import SchedulerSettings, SinkSettings
 from jobworker.sinks.base import Scheduler, Sink
 from jobworker.store import Store, Wake
@@ -42,11 +42,17 @@ class Runner(Protocol):
 class Engine:
     """One for each worker process. Its methods may run in many threads at once."""
 
-    def __init__(self, config: Config, store: Store, connections: Connections | None = None) -> None:
+    def __init__(
+        self,
+        config: Config,
+        store: Store,
+        connections: Connections | None = None,
+        stopping: Flag | None = None,
+    ) -> None:
         self.config, self.store = config, store
         self.connections = connections or Connections(config, store)
         self.timetable = Timetable(config, store, Intake(self.connections, store))
-        self._stopping = threading.Event()
+        self._stopping = stopping or threading.Event()
         self._lanes: dict[tuple[str, str], Runner] = {}
         for name in config.connections:
             for lane in _CONNECTION_LANES:

@@ -22,10 +22,10 @@ class Crew(Generic[StepT, ResultT]):
 
     def __init__(self, threads: Executor, most: int, take: Callable[[StepT], Iterable[ResultT]]) -> None:
         self._threads, self._most, self._take = threads, most, take
-        self._waiting: deque[StepT] = deque()
+        self._waiting: deque[tuple[float, StepT]] = deque()
+        """Each with when it was added."""
         self._results: list[ResultT] = []
-        self._began: dict[int, float] = {}
-        """When each thread began its present step."""
+        self._running = 0
         self._hands = 0
         self._finished = 0
         self._quickest = math.inf
@@ -35,24 +35,28 @@ class Crew(Generic[StepT, ResultT]):
     def load(self) -> int:
         """How many steps wait or run."""
         with self._changed:
-            return len(self._waiting) + len(self._began)
+            return len(self._waiting) + self._running
 
     @property
     def busy(self) -> bool:
         with self._changed:
-            return bool(self._waiting or self._began or self._results)
-
-    @property
-    def longest_step(self) -> float:
-        with self._changed:
-            return time.monotonic() - min(self._began.values(), default=time.monotonic())
+            return bool(self._waiting or self._running or self._results)
 
     def add(self, steps: Iterable[StepT]) -> None:
         with self._changed:
-            self._waiting.extend(steps)
+            now = time.monotonic()
+            self._waiting.extend((now, step) for step in steps)
             # The quickest step shows the service's own delay, without the waits for the interpreter.
             step_time = self._quickest if self._finished else 0
             self._hire(math.ceil(len(self._waiting) * step_time / _PACE) or 1)
+
+    def shed(self, patience: float) -> bool:
+        """Drop the steps that have waited this long for a thread. Returns whether there were any."""
+        with self._changed:
+            before, cutoff = len(self._waiting), time.monotonic() - patience
+            while self._waiting and self._waiting[0][0] < cutoff:
+                self._waiting.popleft()
+            return len(self._waiting) < before
 
     def collect(self, timeout: float) -> list[ResultT]:
         """What the steps have given, once all are done or `timeout` has passed."""
@@ -69,23 +73,23 @@ class Crew(Generic[StepT, ResultT]):
         return results
 
     def _hire(self, wanted: int) -> None:
-        idle = self._hands - len(self._began)
+        idle = self._hands - self._running
         for _ in range(min(wanted - idle, len(self._waiting) - idle, self._most - self._hands)):
             self._hands += 1
             self._threads.submit(self._work)
 
     def _work(self) -> None:
-        me = threading.get_ident()
         with self._changed:
             while self._waiting:
-                step = self._waiting.popleft()
-                self._began[me] = began = time.monotonic()
+                _, step = self._waiting.popleft()
+                self._running += 1
+                began = time.monotonic()
                 self._changed.release()
                 try:
                     results = self._take(step)
                 finally:
                     self._changed.acquire()
-                del self._began[me]
+                self._running -= 1
                 self._results += results
                 self._finished += 1
                 self._quickest = min(self._quickest, time.monotonic() - began)

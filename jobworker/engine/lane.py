@@ -66,16 +66,19 @@ class Lane(ABC, Generic[OutcomeT]):
     def run(self, turn: Turn) -> None:
         crew = Crew(self._threads, self._most_steps, partial(self._take, turn))
         crew.add(self._claim(turn, self._most_steps))
+        shed = False
         while crew.busy:
             results = crew.collect(timeout=_COMMIT_EVERY)
             crew.add(result for result in results if callable(result))
             self._commit(turn, [result for result in results if not callable(result)])
             # A slow call keeps the turn open anyway, so the lane's other jobs need not wait for its end.
-            held_up = crew.longest_step > SLICE / 2 and turn.age < 4 * self.settings.request_timeout
+            held_up = turn.longest_call > SLICE / 2 and turn.age < 4 * self.settings.request_timeout
             if turn.may_claim or held_up:
                 crew.add(self._claim(turn, self._most_steps - crew.load))
+            else:  # a bulk call may leave thousands of single ones, which later turns can share
+                shed = crew.shed(SLICE) or shed
         # Claims that are left although nothing stopped the turn are damaged: do not spin on them.
-        leftover_wait = 0 if turn.over else self.settings.poll_interval
+        leftover_wait = 0 if turn.over or shed else self.settings.poll_interval
         counts = self._tally.take()
         turn.insist(lambda: self.store.lanes.end_turn(turn.lease, wait=leftover_wait, counts=counts))
 
@@ -119,4 +122,6 @@ class Lane(ABC, Generic[OutcomeT]):
             turn.halt()
         except Exception:
             log.exception("a %s step on %s failed unexpectedly", self.kind, self.name)
+        finally:
+            turn.calls_done()
         return []

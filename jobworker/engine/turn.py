@@ -5,7 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Self
+from typing import Protocol, Self
 
 import backoff
 
@@ -22,13 +22,20 @@ class TurnOver(JobworkerError):
     """The call was not made, since the turn may start no more of them."""
 
 
+class Flag(Protocol):
+    def set(self) -> None: ...
+
+    def is_set(self) -> bool: ...
+
+
 class Turn:
-    def __init__(self, store: Store, lease: str, duration: float, stopping: threading.Event) -> None:
+    def __init__(self, store: Store, lease: str, duration: float, stopping: Flag) -> None:
         self.lease = lease
         self._store, self._duration, self._stopping = store, duration, stopping
         self._began = time.monotonic()
         self._good_until = self._began + duration
         self._halted = False
+        self._calls_began: dict[int, float] = {}
         self._done = threading.Event()
 
     def __enter__(self) -> Self:
@@ -36,6 +43,7 @@ class Turn:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.halt()  # if it ends in an error, nobody would commit further calls
         self._done.set()
 
     @property
@@ -60,12 +68,24 @@ class Turn:
 
     def wait_to_call(self, seconds: float) -> None:
         """Wait, and raise `TurnOver` unless a call may then be made."""
+        self.calls_done()
         until = time.monotonic() + seconds
         while not self.over:
             if (left := until - time.monotonic()) <= 0:
+                self._calls_began[threading.get_ident()] = time.monotonic()
                 return
             time.sleep(min(left, 0.5))
         raise TurnOver("the turn is over")
+
+    def calls_done(self) -> None:
+        """This thread has no call in flight."""
+        self._calls_began.pop(threading.get_ident(), None)
+
+    @property
+    def longest_call(self) -> float:
+        """For how long the oldest call in flight has been so, not counting its wait for the rate limit."""
+        now = time.monotonic()
+        return now - min(self._calls_began.copy().values(), default=now)
 
     def insist(self, write: Callable[[], object]) -> None:
         """Ride out a restart of Redis: what a service has just told us may be dear to learn again."""

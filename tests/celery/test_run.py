@@ -130,3 +130,16 @@ def test_a_message_that_died_with_its_worker_is_taken_back(fleet, shop, run, dat
     assert result.get(timeout=60)["state"] == "succeeded"
     assert next(iter(databricks.runs.values())).created > sent + 1
     assert theirs.state == "PENDING"
+
+
+def test_a_step_that_cannot_be_sent_fails_and_a_task_revoked_early_keeps_no_run(fleet, shop, run, databricks):
+    shop = shop()
+    databricks.script("revoked", Plan(duration=FOREVER))
+    early = run("revoked").apply_async()
+    shop.app.backend.mark_as_revoked(early.id)  # as a worker does that hears of it while the task waits
+    fleet.worker(app="shop")
+
+    last = chain(run("load"), shop.note.s("one", "too many"), shop.note.s("after"))()
+    with pytest.raises(TypeError, match="positional arguments"):
+        last.get(timeout=60)
+    assert fleet.client.get(early.id).wait(60).state == "cancelled"

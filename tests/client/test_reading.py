@@ -39,8 +39,14 @@ def test_a_job_as_json_has_every_attribute(client):
     shown = json.loads(json.dumps(job.as_dict()))
     assert datetime.fromisoformat(shown.pop("created_at")) == job.created_at
     assert {name: value for name, value in shown.items() if value is not None} == {
-        **{"id": job.id, "name": "load", "connection": "etl", "spec": SPEC, "labels": {}},
-        **{"state": "queued", "attempt": 0, "cancel_requested": False},
+        "id": job.id,
+        "name": "load",
+        "connection": "etl",
+        "spec": SPEC,
+        "labels": {},
+        "state": "queued",
+        "attempt": 0,
+        "cancel_requested": False,
     }
 
 

@@ -59,3 +59,14 @@ def test_many_jobs_are_followed_by_listing_and_their_ends_confirmed_singly(rig, 
     assert databricks.count("status") - singles < 100
     databricks.runs[jobs[0].refresh().remote_id].finish("failed")
     assert jobs[0].wait(30).state == "failed"
+
+
+def test_jobs_are_followed_singly_while_listing_is_throttled(rig, databricks):
+    rig.connect("etl", databricks, poll_interval=0.5)
+    databricks.plan = Plan(duration=1)
+    cap = databricks.inject("throttle", on="list", times=None, seconds=600)
+    jobs = rig.client.submit_many("etl", [{"job_id": 42}] * 60)
+    rig.start()
+
+    assert {job.state for job in rig.client.as_completed(jobs, timeout=60)} == {"succeeded"}
+    assert cap.hits

@@ -235,3 +235,12 @@ def test_an_operator_settles_an_unknown_outcome_or_abandons_the_job(rig, beast):
     assert waiting.wait(30).state == "succeeded"
     assert found.attach(beast.runs_named("a")[0].id).wait(30).state == "succeeded"
     assert len(beast.runs) == 3
+
+
+def test_a_turn_that_waits_for_the_rate_limit_hands_its_slot_back(rig, beast):
+    rig.connect("etl", beast, rate_limit=20)
+    rig.client.submit_many("etl", [beast.spec("load")] * 300)
+
+    rig.engine().take_turn(rig.wakes[0])
+    assert 0 < len(beast.runs) < 150
+    assert rig.wakes[-1].kind == "submit"

@@ -218,7 +218,15 @@ def test_retention_leaves_no_key_of_a_job(rig, databricks):
     options = {"key": "k", "labels": {"a": "b"}, "retries": 1, "retry_delay": 0, "deadline": "1h"}
     job = rig.client.submit("etl", databricks.spec("load"), **options)
 
-    for_the_namespace = {"format", "order", "connections", "ticks", "outbox-head", "lane:submit:etl", "lane:poll:etl"}
+    for_the_namespace = {
+        "format",
+        "order",
+        "connections",
+        "ticks",
+        "outbox-head",
+        "lane:submit:etl",
+        "lane:poll:etl",
+    }
     eventually(lambda: rig.stored_keys() <= for_the_namespace)
     assert len(databricks.runs) == 2
     with pytest.raises(JobNotFound):

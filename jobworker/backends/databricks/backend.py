@@ -26,7 +26,7 @@ class DatabricksBackend(Backend[DatabricksSettings]):
     def __init__(self, settings: DatabricksSettings, gate: Callable[[], None] = lambda: None) -> None:
         super().__init__(settings, gate)
         self._api = JobsApi(settings, self.http)
-        self._survey = Survey(self._api, memory=20 * settings.poll_interval)
+        self._survey = Survey(self._api, settings.poll_interval)
 
     def check(self, spec: Json) -> None:
         create_request(spec, self.settings, job_id="", attempt=1)
@@ -67,7 +67,7 @@ class DatabricksBackend(Backend[DatabricksSettings]):
 
     def survey(self, runs: Sequence[Run]) -> Mapping[str, Status]:
         # The connection's own credential may not see a run that was made with another token.
-        listed = self._survey.active([run.id for run in runs if "token" not in run.handle])
+        listed = self._survey.active([run.id for run in runs if "token" not in run.handle], len(runs))
         statuses = {str(details.run_id): self._status(details) for details in listed}
         # A listed run lacks its tasks, which an ending needs.
         return {

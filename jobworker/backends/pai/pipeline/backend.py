@@ -12,7 +12,7 @@ from jobworker.backends.pai.pipeline.replies import PipelineNode, PipelineRun
 from jobworker.backends.pai.pipeline.service import PipelineService
 from jobworker.backends.pai.pipeline.spec import Spec, parse
 from jobworker.backends.pai.settings import PaiSettings
-from jobworker.errors import Refused, ServiceError
+from jobworker.errors import Refused, ServiceError, Unavailable
 from jobworker.http import segment
 from jobworker.job import Json, State
 from jobworker.redaction import excerpt
@@ -70,7 +70,13 @@ class PipelineBackend(Backend[PipelineSettings]):
 
     def find(self, submission: Submission) -> Found:
         spec = parse(submission.spec, self.settings.workspace_id)
-        alike = self._api.runs({"Name": spec.marked_name(submission.mark)})
+        try:
+            alike = list(self._api.runs({"Name": spec.marked_name(submission.mark)}))
+        except Refused as error:
+            # A missing permission or a wrong workspace would otherwise fail every queued job.
+            raise Unavailable(
+                f"cannot list runs: {error}. Check the connection's url, workspace_id and permissions"
+            ) from None
         marked = {run.pipeline_run_id: run for run in alike if (run.name or "").endswith(submission.mark)}
         runs = sorted(marked.values(), key=_adoption_order)
         return Found([self._run(run.pipeline_run_id, spec) for run in runs])

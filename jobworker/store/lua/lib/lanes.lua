@@ -13,7 +13,8 @@ local LANES = {
 -- A worker holds a countdown in memory, so they stay short.
 local LONGEST_COUNTDOWN = 5000
 -- While a service is down, this many calls find out whether it is back. One could be a bad job's.
-local PROBES = 8
+-- The number then doubles with each success, so that a service which is just back is not swamped.
+local PROBES, FULL_SPEED = 8, 256
 
 local wakes = {}
 local stirred = {}
@@ -97,11 +98,11 @@ end
 
 -- How many of `wanted` calls the lease may make now.
 local function allowance(lease, wanted)
-  local state = call('HMGET', key.lane .. lane_of(lease), 'hold_until', 'failures')
+  local state = call('HMGET', key.lane .. lane_of(lease), 'hold_until', 'window')
   if not holds(lease) or (tonumber(state[1]) or 0) > now then
     return 0
   end
-  return state[2] and math.min(wanted, PROBES) or wanted
+  return state[2] and math.max(math.min(wanted, state[2] - call('SCARD', key.claims .. lease)), 0) or wanted
 end
 
 local function claim(lease, items)
@@ -128,7 +129,14 @@ local function note_health(lane, health)
     local wait = health.wait or math.min(250 * 2 ^ math.min(failures, 20), health.longest) * health.jitter
     call('HSET', state_key, 'problem', health.problem, 'hold_until', digits(math.max(hold_until, now + wait)))
     call('HSETNX', state_key, 'since', digits(now))
-  elseif hold_until > 0 and hold_until <= now then
-    call('HDEL', state_key, 'failures', 'problem', 'hold_until', 'since')
+    call('HSET', state_key, 'window', PROBES)
+  elseif hold_until <= now then
+    local window = tonumber(call('HGET', state_key, 'window'))
+    if window or hold_until > 0 then
+      call('HDEL', state_key, 'failures', 'problem', 'hold_until', 'since', 'window')
+    end
+    if window and 2 * window < FULL_SPEED then
+      call('HSET', state_key, 'window', 2 * window)
+    end
   end
 end
