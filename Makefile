@@ -3,7 +3,10 @@ BIN := .venv/bin
 export PATH := $(PATH):$(CURDIR)/.tools/bin
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-.PHONY: demo test chaos lint lock check-wheel bench bench-quick
+# Packages are installed uncompiled, and each of the tests' many processes would compile them anew.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: demo test test-thorough chaos lint lock check-wheel bench bench-quick
 
 demo: .venv/.product
 	$(BIN)/jobworker demo
@@ -11,7 +14,11 @@ demo: .venv/.product
 test: .venv/.dev
 	scripts/fetch-redis
 	scripts/fetch-chromium
-	$(BIN)/pytest -n 4 $(ARGS)
+	$(BIN)/pytest -n 4 --dist worksteal $(ARGS)
+
+test-thorough: .venv/.dev
+	scripts/fetch-redis
+	$(BIN)/pytest -n 2 -m thorough $(ARGS)
 
 chaos: .venv/.dev
 	scripts/fetch-redis
@@ -40,13 +47,13 @@ $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
 .venv/.product: pyproject.toml requirements.lock | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint requirements.lock --editable .
+	$(BIN)/pip install --quiet --no-compile --constraint requirements.lock --editable .
 	@touch $@
 
 .venv/.dev: .venv/.product
-	$(BIN)/pip install --quiet --requirement requirements.lock
+	$(BIN)/pip install --quiet --no-compile --requirement requirements.lock
 	@touch $@
 
 .venv/.bench: benchmarks/requirements.txt .venv/.dev
-	$(BIN)/pip install --quiet --constraint requirements.lock --requirement $<
+	$(BIN)/pip install --quiet --no-compile --constraint requirements.lock --requirement $<
 	@touch $@

@@ -12,6 +12,7 @@ from jobworker.errors import InvalidSpec
 MAX_SPEC_BYTES = 1024 * 1024
 MAX_SPEC_DEPTH = 64
 
+_CONTAINERS = (dict, list, tuple)
 _TOO_LARGE = "the spec is over 1 MiB. Keep large data in storage, and pass its path"
 
 
@@ -45,19 +46,17 @@ def digest_of(text: bytes) -> str:
 
 
 def _measure(value: Any, depth: int, room: int) -> int:
-    """Check a value, and return `room` less a lower bound of its size.
+    """Check a value other than text, and return `room` less a lower bound of its size.
 
     Stopping when room runs out keeps this quick where one list is referred to a billion times.
     """
-    if isinstance(value, str):
-        return room - len(value) - 2
     if value is None or isinstance(value, int):
         return room - 1
     if isinstance(value, float):
         if not math.isfinite(value):
             raise _Unfit(f"is {value}, which JSON cannot hold")
         return room - 1
-    if not isinstance(value, dict | list | tuple):
+    if not isinstance(value, _CONTAINERS):
         raise _Unfit(f"is a {type(value).__name__}, which JSON cannot hold. Write it as text or a number")
     if depth > MAX_SPEC_DEPTH:
         raise InvalidSpec(f"the spec is over {MAX_SPEC_DEPTH} levels deep, or contains itself. Flatten it")
@@ -67,7 +66,7 @@ def _measure(value: Any, depth: int, room: int) -> int:
         if named and not isinstance(key, str):
             raise _Unfit(f"has the key {key!r}, but JSON's keys are text. Quote it")
         try:
-            room = _measure(item, depth + 1, room - 1)
+            room = room - len(item) - 3 if isinstance(item, str) else _measure(item, depth + 1, room - 1)
         except _Unfit as unfit:
             unfit.path = (f".{key}" if named else f"[{key}]") + unfit.path
             raise

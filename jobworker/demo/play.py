@@ -1,5 +1,6 @@
 """The demo from start to end."""
 
+import logging
 import time
 from collections.abc import Callable
 from typing import Protocol
@@ -10,8 +11,8 @@ from jobworker.demo.stage import DemoFailed, Stage, set_stage
 from jobworker.demo.verdict import Verdict, judge
 from jobworker.processes import StopSignal
 
-_PATIENCE = 60
-_FRAME = 0.15
+_PATIENCE = 120
+_FRAME = 0.25
 
 
 class Audience(Protocol):
@@ -22,6 +23,8 @@ class Audience(Protocol):
 
 def play(audience: Audience) -> Verdict:
     """Raises `KeyboardInterrupt` on any stop signal, once every process has ended."""
+    # Ctrl-C ends Redis too, and the client's warning about that would be noise.
+    logging.getLogger("jobworker").addHandler(logging.NullHandler())
     with StopSignal() as stop:
         try:
             with set_stage() as stage:
@@ -103,9 +106,10 @@ class _Performance:
             if self._stop.received:
                 raise KeyboardInterrupt
             self._stage.check_processes()
-            for job in reversed(self._stage.client.list(limit=None)):
-                self._jobs[job.id] = job
-                self._audience.update(job)
+            active = [job for job in self._jobs.values() if not job.state.ended]
+            snapshots = self._stage.client.store.jobs.read([job.id for job in active])
+            for job, snapshot in zip(active, snapshots, strict=True):
+                self._audience.update(job.update(snapshot) if snapshot else job)
             if done():
                 return True
             time.sleep(_FRAME)

@@ -18,7 +18,7 @@ from jobworker.store.scripts import Scripts
 from jobworker.store.snapshot import Snapshot
 
 # Bounds on one script's work, so that no call holds Redis for long.
-_JOBS_A_CALL = 200
+_JOBS_A_CALL = 100
 _BYTES_A_CALL = 2 * 1024 * 1024
 
 decode_record = msgspec.json.Decoder(Record).decode

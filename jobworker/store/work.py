@@ -15,8 +15,8 @@ from jobworker.store.scripts import Scripts, milliseconds
 
 log = logging.getLogger(__name__)
 
-_OUTCOMES_A_CALL = 200
-_IDS_A_CALL = 1000
+_OUTCOMES_A_CALL = 100
+_IDS_A_CALL = 500
 _MOST_IN_A_SURVEY = 20_000
 
 

@@ -20,7 +20,8 @@ def test_every_fault_at_once_breaks_no_promise(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("sabotage", "fault", "rounds"), [("lookup", "lost_reply", 8), ("lease", "freeze", 3)]
+    ("sabotage", "fault", "rounds"),
+    [("lookup", "lost_reply", 8), pytest.param("lease", "freeze", 3, marks=pytest.mark.thorough)],
 )
 def test_without_a_safeguard_the_judge_finds_duplicates(tmp_path, sabotage, fault, rounds):
     scenario = Scenario(jobs=150, kills=0, rounds=rounds, tick=0.5, faults=[fault], sabotage=sabotage)

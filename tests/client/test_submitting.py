@@ -144,3 +144,8 @@ def test_a_newer_format_is_refused_by_name(rig, client):
     for act in (job.refresh, job.cancel, lambda: client.submit("etl", SPEC)):
         with pytest.raises(jobworker.NewerFormat, match=r"format 2.*format 1"):
             act()
+
+
+def test_a_key_that_a_list_repeats_gives_one_job(client):
+    first, other, again = client.submit_many("etl", [{"spec": SPEC, "key": key} for key in "aba"])
+    assert (first, client.list()) == (again, [other, first])

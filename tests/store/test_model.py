@@ -3,6 +3,7 @@
 A longer run: MODEL_SEED=7 MODEL_EXAMPLES=200 pytest -k promises tests/store
 """
 
+import functools
 import os
 from itertools import count
 
@@ -191,12 +192,23 @@ class Noticed(BaseException):
     """Passes Hypothesis by. It would replay the steps, and Redis pops a set in another order each time."""
 
 
-class ImpatientFleet(Fleet):
-    def go_on(self, dice, moves=6):
+def impatient(step):
+    @functools.wraps(step)
+    def run(*args, **options):
         try:
-            super().go_on(dice, moves)
+            return step(*args, **options)
         except AssertionError as error:
             raise Noticed(error) from error
+
+    return run
+
+
+class ImpatientFleet(Fleet):
+    go_on = impatient(Fleet.go_on)
+
+    def __init__(self, redis, edits):
+        super().__init__(redis, edits)
+        self.judge.check = impatient(self.judge.check)
 
     def drain(self):
         """Each of the guards shows before the end."""
@@ -247,6 +259,7 @@ GUARDS = {
 }
 
 
+@pytest.mark.thorough
 @pytest.mark.parametrize(("edit", "complaint"), GUARDS.values(), ids=GUARDS)
 def test_the_model_notices_a_missing_guard(own_redis, edit, complaint):
     with pytest.raises(Noticed, match=complaint):

@@ -171,8 +171,8 @@ def _check_work(body: Json, known: _Body) -> None:
         if extra := "tasks" if known.tasks else _work_in(body):
             raise InvalidSpec(f"job_id runs a saved job, which has its own tasks. Remove job_id or {extra}")
     elif known.tasks:
-        ((key, count),) = Counter(task.task_key for task in known.tasks).most_common(1)
-        if count > 1:
+        if len({task.task_key for task in known.tasks}) < len(known.tasks):
+            ((key, count),) = Counter(task.task_key for task in known.tasks).most_common(1)
             raise InvalidSpec(f"tasks: {count} tasks have the task_key {key!r}. Give each its own")
         for index, task in enumerate(body["tasks"]):
             if not _work_in(task):

@@ -3,7 +3,7 @@
 -- Out: a record and a spec for each, attached.
 local lane, _, connection = lane_of(args.lease)
 call('HSET', key.lane .. lane, 'max_active', digits(args.max_active))
-local limit = allowance(args.lease, args.limit)
+local limit = allowance(args.lease, math.min(args.limit, 100))
 if limit == 0 then
   return
 end

@@ -10,6 +10,34 @@ end
 call('SADD', key.connections, args.connection)
 local order = math.max(now_us, tonumber(call('GET', key.order) or 0))
 
+-- A command costs more than what it writes, so the SETs and ZADDs of new jobs are gathered into a few.
+local call_now, strings, members = call, {}, {}
+
+local function call_gathered(command, ...)
+  local name, first, second = ...
+  if command == 'SET' then
+    strings[#strings + 1] = name
+    strings[#strings + 1] = first
+  elseif command == 'ZADD' then
+    local entries = members[name] or {}
+    members[name] = entries
+    entries[#entries + 1] = first
+    entries[#entries + 1] = second
+  else
+    return call_now(command, ...)
+  end
+end
+
+local function write_gathered()
+  if strings[1] then
+    call('MSET', unpack(strings))
+  end
+  for name, entries in pairs(members) do
+    call('ZADD', name, unpack(entries))
+  end
+  strings, members = {}, {}
+end
+
 local next_spec = 2
 
 -- `first` is where the job's specs begin in ARGV.
@@ -26,7 +54,11 @@ for _, job in ipairs(args.jobs) do
   local specs, delay, rerun = next_spec, job.delay, job.rerun
   next_spec = next_spec + (job.slices and #job.slices or 1)
   local keyed = job.key and key.keyed .. args.connection .. ':' .. job.key
-  local old = load(keyed and call('GET', keyed) or job.id)
+  local owner = keyed and call('GET', keyed)
+  if owner then
+    write_gathered() -- it may be an earlier job of this call
+  end
+  local old = load(owner or job.id)
   local waiter = args.waiter
   if waiter and old and call('SISMEMBER', key.waiters .. old.id, waiter.task) == 1 then
     rerun = false -- a repeated message
@@ -36,11 +68,12 @@ for _, job in ipairs(args.jobs) do
     job.connection, job.order, job.created_at = args.connection, digits(order), now
     job.sequence, job.attempt, job.delay, job.rerun = 0, 0, nil, nil
     job.deadline_at = job.deadline and now + job.deadline
-    store_specs(job, specs)
-    call('ZADD', key.ids, '0', job.id)
     if keyed then
       call('SET', keyed, job.id)
     end
+    call = call_gathered
+    store_specs(job, specs)
+    call('ZADD', key.ids, '0', job.id)
     each_label(job, function(label) call('ZADD', label, job.order, job.id) end)
     if job.remote_id then
       job.attached, job.attempt = true, 1
@@ -48,6 +81,7 @@ for _, job in ipairs(args.jobs) do
     else
       enqueue(job, delay)
     end
+    call = call_now
     attach(changes[#changes])
   elseif rerun and ENDED[old.state] and old.state ~= 'succeeded' and not old.attached then
     for _, option in ipairs(OPTIONS) do
@@ -67,4 +101,5 @@ for _, job in ipairs(args.jobs) do
   end
 end
 
+write_gathered()
 call('SET', key.order, digits(order))

@@ -1,7 +1,7 @@
 -- One bounded step of housekeeping: expired leases, timeouts, old jobs and lanes that lost their wake-up.
 -- In:  retention; patience; max_active, by connection, as the caller's config has it.
 -- Out: whether there is more to do.
-local CLAIMS, TIMERS, DROPS = 500, 200, 200
+local CLAIMS, TIMERS, DROPS = 250, 100, 100
 
 local function drop(id)
   local job = load(id)
