@@ -26,6 +26,8 @@ _ERROR_CHARACTERS = 4000
 _DETAIL_TRIES = 5
 # As parts of poll_interval: jobs due this soon share a turn, and these fill a bulk call's spare room.
 _EARLY, _FILL = 0.1, 0.5
+# Each holds its jobs' records, so a turn that is behind must not claim hundreds of them.
+_BULK_CALLS = 10
 
 
 class Unchanged(NamedTuple):
@@ -44,6 +46,10 @@ class PollLane(Lane[Outcome]):
 
     def claim(self, turn: Turn, calls: int) -> Sequence[Step[Outcome]]:
         backend, interval = self.connections.backend(self.name), self.settings.poll_interval
+        if backend.bulk_size > 1:
+            calls -= max(self._most_steps - _BULK_CALLS, 0)
+            if calls <= 0:
+                return []
         survey_from = backend.survey_from
         jobs = self.store.work.claim_polls(
             turn.lease,

@@ -15,7 +15,7 @@ from jobworker.store.scripts import Scripts, milliseconds
 
 log = logging.getLogger(__name__)
 
-_OUTCOMES_A_CALL = 100
+_OUTCOMES_A_CALL = 50
 _IDS_A_CALL = 500
 _MOST_IN_A_SURVEY = 20_000
 
