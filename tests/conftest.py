@@ -5,6 +5,7 @@ import uuid
 import fakeredis
 import pytest
 
+from jobworker import redaction
 from jobworker.simulators.beast import BeastSimulator
 from jobworker.simulators.databricks import DatabricksSimulator
 from jobworker.simulators.redis import RedisServer
@@ -19,6 +20,13 @@ def no_outside_settings(monkeypatch):
     for name in list(os.environ):
         if name.startswith(("JOBWORKER_", "CELERY_", "DATABRICKS_", "ALIBABA_CLOUD_")) or name == "REDIS_URL":
             monkeypatch.delenv(name)
+
+
+@pytest.fixture(autouse=True)
+def own_secrets(monkeypatch):
+    """A process masks every secret that it has seen, so one test's would garble another's messages."""
+    monkeypatch.setattr(redaction, "_secrets", redaction._secrets.copy())
+    monkeypatch.setattr(redaction, "_lasting", redaction._lasting.copy())
 
 
 @pytest.fixture(scope="session")
