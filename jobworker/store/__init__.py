@@ -5,10 +5,10 @@ from collections.abc import Callable
 from redis import Redis
 
 from jobworker.store.admission import Admission
-from jobworker.store.audit import Audit
 from jobworker.store.cancels import Cancels
 from jobworker.store.dependencies import Dependencies
 from jobworker.store.firings import Firings
+from jobworker.store.inspection import Inspection
 from jobworker.store.jobs import Jobs
 from jobworker.store.lanes import Lanes
 from jobworker.store.listing import Listing
@@ -64,7 +64,7 @@ class Store:
         self.firings = Firings(scripts)
         self.monitor = Monitor(scripts)
         self.schedulers = Schedulers(scripts, self.jobs)
-        self.audit = Audit(scripts, self.workflows, self.outbox)
+        self.inspection = Inspection(scripts, self.workflows, self.outbox)
         self.operator = Operator(scripts)
         self.waiters = Waiters(scripts)
 

@@ -169,14 +169,14 @@ class Workflows(Subject):
     def ids(self) -> Iterator[str]:
         return (workflow_id for workflow_id, _, _ in self._listed(None, None))
 
-    def audit(self, workflow_id: str, *, repair: bool) -> bool:
+    def inspect(self, workflow_id: str, *, repair: bool) -> bool:
         """Whether its record disagrees with its jobs. `ScriptError` if it cannot be read."""
         if not (stored := self._read_workflow(id=workflow_id)):
             return False
         _decode(workflow_id, stored.head, Head)
         ids = [step.job_id for step in _decode(workflow_id, stored.steps, list[StoredStep])]
         pages = list(in_batches(ids, _JOBS_A_PAGE))
-        wrong = [self._audit_workflow(workflow_id, page, repair, page is pages[-1]) for page in pages]
+        wrong = [self._inspect_workflow(workflow_id, page, repair, page is pages[-1]) for page in pages]
         return any(wrong)
 
     def cancel(self, workflow: WorkflowSnapshot, problems: dict[str, str] | None = None) -> None:
@@ -244,8 +244,8 @@ class Workflows(Subject):
     @script("workflows/list", "read")
     def _list_workflows(self, since: int | None = None, before: str | None = None) -> _Heads: ...
 
-    @script("workflows/audit")
-    def _audit_workflow(self, id: str, jobs: Sequence[str], repair: bool, is_last: bool) -> bool: ...
+    @script("workflows/inspect")
+    def _inspect_workflow(self, id: str, jobs: Sequence[str], repair: bool, is_last: bool) -> bool: ...
 
 
 def _decode(workflow_id: str, text: bytes, kind: type[T]) -> T:

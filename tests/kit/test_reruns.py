@@ -22,7 +22,7 @@ def test_a_rerun_has_its_new_labels_and_their_limit(kit):
     assert "customer=acme" in job.waiting_for
     assert kit.client.list(labels={"customer": "acme"}) == [job, first]
     assert kit.client.list(labels={"old": "yes"}) == []
-    assert not kit.client.store.audit.run(repair=False).flaws
+    assert not kit.client.store.inspection.run(repair=False).flaws
 
 
 @pytest.mark.parametrize("delay", [None, 60])

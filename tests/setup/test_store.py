@@ -23,7 +23,7 @@ SPEC = {"job_id": 42}
 
 
 def flaws(rig, repair=False):
-    return rig.store.audit.run(repair=repair).flaws
+    return rig.store.inspection.run(repair=repair).flaws
 
 
 def key(rig, name):
@@ -149,7 +149,7 @@ def test_stats_doctor_and_metrics_name_failing_and_damaged_jobs(shared_redis, da
     }
 
 
-class AuditedFleet(Fleet):
+class InspectedFleet(Fleet):
     """Checks the store after each event, wherever the workers have got to."""
 
     def __init__(self, redis, edits):
@@ -163,7 +163,7 @@ class AuditedFleet(Fleet):
             id: json.loads(self.bench.redis.get(f"jobworker:bench:job:{id}")) for id in records
         }
         self.world.last_states |= {id: job["state"] for id, job in self.world.jobs.items()}
-        report, totals = self.store.audit.run(repair=False), self.store.audit.totals()
+        report, totals = self.store.inspection.run(repair=False), self.store.inspection.totals()
         assert (report.flaws, report.records, totals.indexed) == ({}, len(records), len(records))
 
     def drain(self):
@@ -171,4 +171,4 @@ class AuditedFleet(Fleet):
 
 
 def test_there_is_no_false_alarm_in_any_order_of_events(own_redis):  # noqa: F811
-    explore(own_redis, int(os.environ.get("MODEL_EXAMPLES", 3)), fleet=AuditedFleet)
+    explore(own_redis, int(os.environ.get("MODEL_EXAMPLES", 3)), fleet=InspectedFleet)

@@ -115,6 +115,6 @@ def test_a_lost_convoy_is_found_and_built_anew(cluster):
     cluster.configure({"etl": FAIR}, **BOTH)
     ids = crowd(cluster, 20)
     cluster.work().bench.redis.delete("jobworker:bench:convoys")
-    assert "miscounted" in cluster.store.audit.run(repair=True).flaws
+    assert "miscounted" in cluster.store.inspection.run(repair=True).flaws
     assert cluster.tick().work().finish(20).started == ids
     assert not [name for name in cluster.bench.dump() if name.startswith(("convoys", "demand", "shares"))]

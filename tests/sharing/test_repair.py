@@ -22,7 +22,7 @@ def lose(cluster, family):
 
 def test_a_repair_changes_nothing_that_is_sound(busy):
     before = busy.bench.dump()
-    assert busy.store.audit.run(repair=True).flaws == {}
+    assert busy.store.inspection.run(repair=True).flaws == {}
     assert busy.bench.dump() == before
 
 
@@ -31,10 +31,10 @@ def test_a_repair_changes_nothing_that_is_sound(busy):
 )
 def test_every_job_runs_within_its_limits_after_a_repair(busy, family):
     lose(busy, family)
-    assert "miscounted" in busy.store.audit.run(repair=False).flaws
-    busy.store.audit.run(repair=True)
+    assert "miscounted" in busy.store.inspection.run(repair=False).flaws
+    busy.store.inspection.run(repair=True)
     busy.tick().work()
-    assert busy.store.audit.run(repair=False).flaws == {}
+    assert busy.store.inspection.run(repair=False).flaws == {}
 
     while busy.active:
         assert len(busy.active) <= 2
@@ -50,8 +50,8 @@ def test_a_place_whose_job_has_ended_is_found_and_freed_also_across_a_restart(bu
     lose(busy, "placed:*")
     ended = set(busy.active)
     assert busy.finish(2).active == []
-    assert busy.store.audit.run(repair=False).flaws == {"miscounted": ended}
-    busy.store.audit.run(repair=True)
+    assert busy.store.inspection.run(repair=False).flaws == {"miscounted": ended}
+    busy.store.inspection.run(repair=True)
     if cursor:
         assert busy.bench.redis.set("jobworker:bench:wipe", cursor, xx=True)
     assert len(busy.tick().work().active) == 2

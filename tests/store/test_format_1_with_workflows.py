@@ -106,7 +106,7 @@ def test_everything_opens_whole(old, databricks, beast):
         "leave",
         "run",
     ]
-    assert old.store.audit.run(repair=False).flaws == {}
+    assert old.store.inspection.run(repair=False).flaws == {}
 
 
 def test_everything_is_finished_and_told(old, databricks, beast, receiver):

@@ -54,13 +54,13 @@ def test_as_dict_makes_one_call_for_a_thousand_steps(rig, client, steps, calls):
 
 def test_a_record_that_disagrees_with_its_jobs_is_found_and_repaired(rig, client):
     flow = submit(client, 2)
-    assert rig.store.audit.run(repair=False).flaws == {}
+    assert rig.store.inspection.run(repair=False).flaws == {}
     rig.redis.delete(key(rig, f"unsuccessful:{flow.id}"))
     flow.jobs["s0"].cancel()
     for repair in (False, True):
-        assert rig.store.audit.run(repair=repair).flaws == {"wrong_workflow_state": {flow.id}}
+        assert rig.store.inspection.run(repair=repair).flaws == {"wrong_workflow_state": {flow.id}}
     assert flow.refresh().state == "running"
-    assert rig.store.audit.run(repair=False).flaws == {}
+    assert rig.store.inspection.run(repair=False).flaws == {}
 
 
 def test_it_ends_when_a_step_with_a_damaged_record_is_abandoned(rig, client):

@@ -93,7 +93,7 @@ def test_a_damaged_job_keeps_no_other_from_being_late_and_a_lost_timer_is_repair
     desk.sinks(ops=receiver.settings() | {"late": True, "states": []})
     damaged, lost = desk.submit(warn_after=5), desk.submit(warn_after=5)
     desk.redis.zrem(desk.prefix + "late-timers", lost.id)
-    desk.store.audit.run(repair=True)
+    desk.store.inspection.run(repair=True)
     desk.redis.set(f"{desk.prefix}job:{damaged.id}", "{")
     desk.tick(after=6)
     assert [event["subject"] for event in receiver.events] == [lost.id]

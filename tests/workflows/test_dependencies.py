@@ -39,7 +39,7 @@ def test_a_retry_of_the_failed_step_brings_back_all_behind_it(kit):
     flow = kit.client.submit_workflow(night(), {"day": "31"}, key="k")
     assert flow.jobs["clean"].waiting_for == f"ingest (job {flow.jobs['ingest'].id}) to succeed"
     assert kit.client.stats().connections[0].after == 2
-    assert not kit.client.store.audit.run(repair=False).flaws
+    assert not kit.client.store.inspection.run(repair=False).flaws
 
     assert flow.wait().state == "failed"
     assert (flow.jobs["publish"].state, flow.jobs["publish"].error_kind) == ("cancelled", "upstream")

@@ -120,7 +120,7 @@ def test_an_outage_only_delays_outputs_also_past_run_timeout(rig, databricks, mo
     eventually(lambda: "503" in (first.refresh().stalled_reason or ""))
     timed_out = first.attempts()[0].submitted_at + timedelta(seconds=3.3)
     eventually(lambda: datetime.now(UTC) > timed_out and outage.hits > 6)
-    assert not rig.store.audit.run(repair=False).flaws
+    assert not rig.store.inspection.run(repair=False).flaws
     outage.lift()
     assert given_to(second, databricks) == "the value"
     assert databricks.count("cancel") == 0

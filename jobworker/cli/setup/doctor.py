@@ -7,9 +7,9 @@ from contextlib import closing
 from functools import partial
 from typing import Any, TypeVar
 
-from jobworker.cli.setup.audit import judge_audit, judge_totals
 from jobworker.cli.setup.configs import judge_configs
 from jobworker.cli.setup.findings import UNBLOCK, Finding, judge_fleet, judge_server
+from jobworker.cli.setup.inspection import judge_inspection, judge_totals
 from jobworker.cli.setup.limits import judge_labels, judge_limits
 from jobworker.cli.setup.rights import rights_checks
 from jobworker.cli.setup.schedules import judge_schedules
@@ -156,13 +156,13 @@ def _redis(config: Config) -> Iterator[Finding]:
         yield from judge_limits(stats, config)
         yield from judge_labels(config, store)
         yield from judge_schedules(config, store)
-        yield from judge_totals(store.audit.totals())
+        yield from judge_totals(store.inspection.totals())
 
 
 def _stored_jobs(config: Config, repair: bool) -> Iterator[Finding]:
     # The next sweep sends the wake-ups that a repair calls for.
     with closing(Store(connect(config.redis_url), config.namespace, lambda _: None, migrates=False)) as store:
-        yield from judge_audit(store.audit.run(repair=repair), repaired=repair)
+        yield from judge_inspection(store.inspection.run(repair=repair), repaired=repair)
 
 
 def _connection(name: str, settings: ConnectionSettings) -> Iterator[Finding]:

@@ -106,7 +106,7 @@ class Workflow(WorkflowView):
                 return
             if all(job.state.ended for job in self.jobs.values()):
                 # Its record is wrong, as when one of its jobs was deleted. This loop would never end.
-                self._client.store.workflows.audit(self.id, repair=True)
+                self._client.store.workflows.inspect(self.id, repair=True)
 
     def wait(self, timeout: DurationLike | None = None) -> Self:
         """The workflow, once it has ended in any state. Else `WaitTimeout`, and it goes on."""

@@ -1,8 +1,8 @@
 -- One chunk of the upkeep of limits and shares. Returns whether there is more to do.
 local A_CHUNK = 100
 
--- At each tick, about this many jobs are audited on each of this many connections.
-local AUDITED, AUDITED_CONNECTIONS = 50, 10
+-- At each tick, about this many jobs are inspected on each of this many connections.
+local INSPECTED, INSPECTED_CONNECTIONS = 50, 10
 
 -- A job only moves on in this list, so a walk through the indexes in this order misses none.
 local ACTIVE = {'submitting', 'starting', 'running'}
@@ -105,9 +105,9 @@ local function needs_its_places(job)
 end
 
 -- Frees the places of neglected jobs, and of those whose record is gone.
-local function audit_places(connection)
+local function inspect_places(connection)
   local state = key.lane .. 'submit:' .. connection
-  local page = call('HSCAN', key.placed .. connection, call('HGET', state, 'audited') or 0, 'COUNT', AUDITED)
+  local page = call('HSCAN', key.placed .. connection, call('HGET', state, 'audited') or 0, 'COUNT', INSPECTED)
   call('HSET', state, 'audited', page[1])
   for i = 1, #page[2], 2 do
     local id = page[2][i]
@@ -132,7 +132,7 @@ local function revoke_unclaimed(connection, limit)
 end
 
 local function drop_useless_reservations()
-  for _, bucket in ipairs(call('HRANDFIELD', key.reserved, AUDITED) or {}) do
+  for _, bucket in ipairs(call('HRANDFIELD', key.reserved, INSPECTED) or {}) do
     local keeper = call('HGET', key.reserved, bucket) or ''
     local party = lib.convoys.all_convoys()[keeper] or lib.lines.load_line(keeper)
     if party and not lib.admission.is_worth_waiting_for(party.pool) then
@@ -154,7 +154,7 @@ local function rescan(limit, cursor)
   end
 end
 
--- Drops a page of the keys of lines and pools, which an audit has found to be wrong.
+-- Drops a page of the keys of lines and pools, which an inspection has found to be wrong.
 local function wipe(cursor)
   local page = call('SCAN', lib.cursors.resume(cursor), 'MATCH', prefix .. '*', 'COUNT', 10 * A_CHUNK)
   for _, name in ipairs(page[2]) do
@@ -193,8 +193,8 @@ local room = A_CHUNK
 if rescanning[1] then
   rescan(rescanning[1], rescanning[2])
 else
-  for _, connection in ipairs(call('SRANDMEMBER', key.ruled, AUDITED_CONNECTIONS)) do
-    audit_places(connection)
+  for _, connection in ipairs(call('SRANDMEMBER', key.ruled, INSPECTED_CONNECTIONS)) do
+    inspect_places(connection)
   end
   for _, connection in ipairs(call('SMEMBERS', key.admitting)) do
     room = room - revoke_unclaimed(connection, room)

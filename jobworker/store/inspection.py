@@ -33,7 +33,7 @@ FlawKind = Literal[
 ]
 
 
-class AuditReport(msgspec.Struct, frozen=True):
+class InspectionReport(msgspec.Struct, frozen=True):
     records: int
     """How many were looked at. Redis' scan may give one twice."""
     flaws: dict[FlawKind, set[str]]
@@ -63,7 +63,7 @@ class _Page(msgspec.Struct):
     flaws: list[_Flaw] = []
 
 
-class Audit(Subject):
+class Inspection(Subject):
     def __init__(self, scripts: Scripts, workflows: Workflows, outbox: Outbox) -> None:
         super().__init__(scripts)
         self._parts, self._workflows, self._outbox = Parts(scripts), workflows, outbox
@@ -71,32 +71,32 @@ class Audit(Subject):
     @script("upkeep/read_totals", "read")
     def totals(self) -> Totals: ...
 
-    def run(self, *, repair: bool) -> AuditReport:
+    def run(self, *, repair: bool) -> InspectionReport:
         """With `repair`, every flaw that can be mended is: `miscounted` by the next kick."""
         records, flaws = 0, defaultdict[FlawKind, set[str]](set)
         for keys in self._keys():
             records += len(keys.ids)
             found: list[_Flaw] = []
             for name in keys.lists:
-                found += self._entries(partial(self._audit_entries, name, repair=repair))
+                found += self._entries(partial(self._inspect_entries, name, repair=repair))
             for name in keys.of_admission:
-                found += self._entries(partial(self._audit_admission, repair, list=name))
+                found += self._entries(partial(self._inspect_admission, repair, list=name))
             for ids in in_batches(keys.ids, _RECORDS_A_CALL):
                 found += self._damaged_parts(ids, repair)  # First, since a repair may write to a history.
-                found += self._audit_admission(repair, ids).flaws
-                found += self._audit_records(ids, repair)
+                found += self._inspect_admission(repair, ids).flaws
+                found += self._inspect_records(ids, repair)
             for flaw in found:
                 flaws[flaw.kind].add(flaw.id)
         for workflow_id in self._workflows.ids():
             try:
-                if self._workflows.audit(workflow_id, repair=repair):
+                if self._workflows.inspect(workflow_id, repair=repair):
                     flaws["wrong_workflow_state"].add(workflow_id)
             except ScriptError:
                 flaws["damaged_workflow"].add(workflow_id)
         for sink in self._outbox.sinks():
             if self._outbox.has_damaged_letters(sink.name):
                 flaws["damaged_letter"].add(sink.name)
-        return AuditReport(records, dict(flaws))
+        return InspectionReport(records, dict(flaws))
 
     def _damaged_parts(self, ids: Sequence[str], repair: bool) -> Iterator[_Flaw]:
         for past in ("history", "attempts"):
@@ -114,25 +114,25 @@ class Audit(Subject):
             yield keys
             cursor = keys.cursor
 
-    def _entries(self, audit: Callable[..., _Page]) -> Iterator[_Flaw]:
+    def _entries(self, inspect: Callable[..., _Page]) -> Iterator[_Flaw]:
         cursor = None
         while cursor != "0":
-            page = audit(cursor=cursor or "0")
+            page = inspect(cursor=cursor or "0")
             yield from page.flaws
             cursor = page.cursor
 
     @script("upkeep/read_keys", "read")
     def _read_keys(self, cursor: str) -> _Keys: ...
 
-    @script("upkeep/audit_entries")
-    def _audit_entries(self, list: str, cursor: str, repair: bool) -> _Page:
+    @script("upkeep/inspect_entries")
+    def _inspect_entries(self, list: str, cursor: str, repair: bool) -> _Page:
         """`list` is the key of a queue, an index or a set of timers."""
 
-    @script("upkeep/audit_records")
-    def _audit_records(self, ids: Sequence[str], repair: bool) -> list[_Flaw]: ...
+    @script("upkeep/inspect_records")
+    def _inspect_records(self, ids: Sequence[str], repair: bool) -> list[_Flaw]: ...
 
-    @script("upkeep/audit_admission")
-    def _audit_admission(
+    @script("upkeep/inspect_admission")
+    def _inspect_admission(
         self, repair: bool, ids: Sequence[str] = (), list: str | None = None, cursor: str | None = None
     ) -> _Page:
         """`cursor` is where to go on in `list`."""

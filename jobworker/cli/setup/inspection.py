@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from jobworker.cli.setup.findings import Finding
-from jobworker.store.audit import AuditReport, FlawKind, Totals
+from jobworker.store.inspection import FlawKind, InspectionReport, Totals
 
 _MOST_IDS = 20
 _WORDS: dict[FlawKind, str] = {
@@ -37,7 +37,7 @@ def judge_totals(totals: Totals) -> Iterator[Finding]:
         yield Finding("store", "failed", message, "Run `jobworker doctor --store`.")
 
 
-def judge_audit(report: AuditReport, *, repaired: bool) -> Iterator[Finding]:
+def judge_inspection(report: InspectionReport, *, repaired: bool) -> Iterator[Finding]:
     for kind, words in _WORDS.items():
         if not (ids := sorted(report.flaws.get(kind, ()))):
             continue

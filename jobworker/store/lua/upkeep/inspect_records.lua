@@ -103,7 +103,7 @@ local function lacks_cancel(job)
 end
 
 local flaws = {}
-local function audit(job)
+local function inspect(job)
   local function check(kind, is_wrong, repair)
     if is_wrong then
       if args.repair then
@@ -129,9 +129,9 @@ for _, id in ipairs(args.ids) do
   local readable = job and job.id == id and pcall(lib.jobs.each_label, job, tostring)
   -- A repair that fails sets only that job aside.
   if readable and args.repair then
-    readable = lib.records.for_job(id, audit, job)
+    readable = lib.records.for_job(id, inspect, job)
   elseif readable then
-    audit(job)
+    inspect(job)
   end
   if text and not readable then
     flaws[#flaws + 1] = {id = id, kind = 'unreadable'}

@@ -52,7 +52,7 @@ end
 
 for _, id in ipairs(args.ids or {}) do
   local job = lib.records.decode(redis.pcall('GET', key.job .. id))
-  -- A job whose labels cannot be read is for audit_records to name.
+  -- A job whose labels cannot be read is for inspect_records to name.
   if job and lib.rules.rules_of(job.connection) and pcall(lib.rules.needs_of, job) then
     local checked, is_right = pcall(is_sound, job)
     check(id, checked and is_right)
