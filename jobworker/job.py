@@ -161,6 +161,8 @@ class Record(StoredOptions, kw_only=True, gc=False):
     workflow: str | None = None
     """The id of the workflow that it is a step of."""
     workflow_name: str | None = None
+    workflow_labels: Sequence[str] = ()
+    """The names of those of its labels that its workflow has too."""
     step: str | None = None
     schedule: str | None = None
     scheduled_at: Time | None = None
@@ -195,7 +197,13 @@ class Record(StoredOptions, kw_only=True, gc=False):
     late: bool = False
     """It had not ended by `warn_at`."""
     event: str | None = None
-    """`late` in the copy that tells a sink so. That is no change of the job, which never has this itself."""
+    """`late` or `approval` in the copy that tells a sink so. That is no change, and no job has it itself."""
+    about: str = "job"
+    """`workflow` in a workflow's event, which is `late` or its ending. `id` is then the workflow's, `slices`
+    name its connections, and `step`, `url` and the error are those of the step that is to blame."""
+    step_id: str | None = None
+    """The id of that step's job."""
+    failed_steps: int = 0
     created_at: Time = 0
     changed_at: Time = 0
     stamp: str | None = None
@@ -277,7 +285,7 @@ class Record(StoredOptions, kw_only=True, gc=False):
 
     @property
     def connections(self) -> set[str]:
-        return {self.connection, *(way.connection for way in self.slices)}
+        return {self.connection, *(way.connection for way in self.slices)} - {""}
 
     @property
     def delayed(self) -> bool:

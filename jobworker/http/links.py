@@ -16,6 +16,10 @@ def job_page(web_url: str | None, job_id: str) -> str | None:
     return web_url.rstrip("/") + job_path(job_id) if web_url else None
 
 
+def workflow_page(web_url: str | None, workflow_id: str) -> str | None:
+    return web_url.rstrip("/") + workflow_path(workflow_id) if web_url else None
+
+
 def is_web_address(url: str | None) -> bool:
     """A service chooses a run's link. "javascript:" would run code in a page, and "!channel" alert Slack."""
     return (url or "").lower().startswith(("https://", "http://"))

@@ -12,19 +12,36 @@ class Selection(NamedTuple):
     connections: Collection[str]
     """Empty for all."""
     labels: Mapping[str, Collection[str]]
+    workflows: bool = False
+    steps: bool = True
+    """If false, a workflow's events stand for the changes of its steps."""
 
     def wants(self, change: Record) -> bool:
         if not self._wants_its_kind(change):
             return False
-        if self.connections and change.connection not in self.connections:
+        if self.connections and not self._wants_its_connection(change):
             return False
         own = change.labels if self.labels else {}
         return all(own.get(name) in values for name, values in self.labels.items())
 
     def _wants_its_kind(self, change: Record) -> bool:
+        if change.about == "workflow" or change.event == "approval":
+            return self.workflows
         if change.event:
             return self.late
+        if not self.steps and self._is_told_by_its_workflow(change):
+            return False
         if change.state in self.states:
             return True
         # A stuck job will not end by itself, so whoever waits to hear of failures would hear nothing.
         return bool(change.held) and any(state in self.states for state in FAILURES)
+
+    def _wants_its_connection(self, change: Record) -> bool:
+        if change.about == "job":
+            return change.connection in self.connections
+        # A migrated workflow does not say which it has.
+        return not change.connections or not change.connections.isdisjoint(self.connections)
+
+    def _is_told_by_its_workflow(self, change: Record) -> bool:
+        """A stuck step keeps its workflow from ending, and a step's own label does not pick its workflow."""
+        return bool(change.workflow) and not change.held and self.labels.keys() <= {*change.workflow_labels}

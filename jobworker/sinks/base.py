@@ -28,6 +28,8 @@ class Sink(ABC, Generic[SettingsT]):
     def send(self, changes: Sequence[Record]) -> None:
         """Tell of these changes in one call. Each is the job's record just after it changed.
 
+        One with an `event` is no change. It comes only if the sink's table has `late` or `workflows`.
+
         On `Refused` or `TooLarge` the engine splits the batch, until the change at fault stands
         alone and becomes a dead letter. On any other `ServiceError` it tries again later.
         """

@@ -86,6 +86,26 @@ class _Data(msgspec.Struct, omit_defaults=True, gc=False):
     scheduled_time: str | None = None
 
 
+class _WorkflowData(msgspec.Struct, gc=False):
+    id: str
+    sequence: int
+    state: str
+    name: str | None
+    key: str | None
+    labels: msgspec.Raw
+    step: str | None
+    step_id: str | None
+    failed_steps: int
+    url: str | None
+    error: str | None
+    error_kind: str | None
+    error_code: str | None
+    created_at: str
+    ended_at: str | None
+    late: bool
+    scheduled_time: str | None
+
+
 class _Event(msgspec.Struct, kw_only=True, gc=False):
     specversion: str = "1.0"
     id: str
@@ -93,7 +113,7 @@ class _Event(msgspec.Struct, kw_only=True, gc=False):
     type: str
     subject: str
     time: str
-    data: _Data
+    data: _Data | _WorkflowData
 
 
 class WebhookSink(Sink[WebhookSettings]):
@@ -137,33 +157,59 @@ def _event(change: Record, source: str) -> _Event:
     return _Event(
         id=change.change_id,
         source=source,
-        type=f"jobworker.job.{change.event or change.state}",
+        type=f"jobworker.{change.about}.{change.event or change.state}",
         subject=change.id,
         time=timestamp(change.changed_at),
-        data=_Data(
-            id=change.id,
-            sequence=change.sequence,
-            state=change.state,
-            connection=change.connection,
-            name=change.name,
-            key=change.key,
-            labels=msgspec.Raw(change.labels_json),
-            attempt=change.attempt,
-            remote_id=change.remote_id,
-            url=change.url,
-            error=change.error,
-            error_kind=change.error_kind,
-            error_code=change.error_code,
-            stalled_reason=change.held,
-            created_at=timestamp(change.created_at),
-            started_at=timestamp(change.started_at) if change.started_at else None,
-            ended_at=timestamp(change.ended_at) if change.ended_at else None,
-            late=change.late,
-            workflow=change.workflow,
-            workflow_name=change.workflow_name,
-            step=change.step,
-            scheduled_time=timestamp(change.scheduled_at) if change.scheduled_at else None,
-        ),
+        data=_workflow_data(change) if change.about == "workflow" else _job_data(change),
+    )
+
+
+def _workflow_data(change: Record) -> _WorkflowData:
+    return _WorkflowData(
+        id=change.id,
+        sequence=change.sequence,
+        state=change.state,
+        name=change.name,
+        key=change.key,
+        labels=msgspec.Raw(change.labels_json),
+        step=change.step,
+        step_id=change.step_id,
+        failed_steps=change.failed_steps,
+        url=change.url,
+        error=change.error,
+        error_kind=change.error_kind,
+        error_code=change.error_code,
+        created_at=timestamp(change.created_at),
+        ended_at=timestamp(change.ended_at) if change.ended_at else None,
+        late=change.late,
+        scheduled_time=timestamp(change.scheduled_at) if change.scheduled_at else None,
+    )
+
+
+def _job_data(change: Record) -> _Data:
+    return _Data(
+        id=change.id,
+        sequence=change.sequence,
+        state=change.state,
+        connection=change.connection,
+        name=change.name,
+        key=change.key,
+        labels=msgspec.Raw(change.labels_json),
+        attempt=change.attempt,
+        remote_id=change.remote_id,
+        url=change.url,
+        error=change.error,
+        error_kind=change.error_kind,
+        error_code=change.error_code,
+        stalled_reason=change.held,
+        created_at=timestamp(change.created_at),
+        started_at=timestamp(change.started_at) if change.started_at else None,
+        ended_at=timestamp(change.ended_at) if change.ended_at else None,
+        late=change.late,
+        workflow=change.workflow,
+        workflow_name=change.workflow_name,
+        step=change.step,
+        scheduled_time=timestamp(change.scheduled_at) if change.scheduled_at else None,
     )
 
 

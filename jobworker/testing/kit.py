@@ -18,6 +18,7 @@ from jobworker.errors import UsageError, WrongState
 from jobworker.job import DurationLike, Json, OptionValues, Record, moment
 from jobworker.operations.verbs.job import JobView
 from jobworker.settings import seconds
+from jobworker.settings.selection import Selection
 from jobworker.spec.options import Options
 from jobworker.testing.outcomes import Outcome, success
 from jobworker.testing.services import OpenConfig
@@ -84,7 +85,13 @@ class Kit:
     @property
     def late_notifications(self) -> list[Record]:
         """What a sink with `late = true` has been told besides: each job's record as it became late."""
-        return [change for change in self._world.changes if change.event]
+        return [change for change in self._world.changes if (change.about, change.event) == ("job", "late")]
+
+    @property
+    def workflow_notifications(self) -> list[Record]:
+        """What a sink with `workflows = true` has been told besides. Each record has its `event`."""
+        asked = Selection((), False, (), {}, workflows=True)
+        return list(filter(asked.wants, self._world.changes))
 
     @property
     def tasks(self) -> list[SentTask]:

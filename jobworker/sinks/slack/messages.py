@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
-from jobworker.http.links import is_web_address, job_page
+from jobworker.http.links import is_web_address, job_page, workflow_page
 from jobworker.job import Json, Record
 from jobworker.redaction import escape_controls, excerpt, valid_unicode
 from jobworker.wording import span
@@ -42,11 +42,12 @@ class Messages:
     def digest(self, changes: Sequence[Record]) -> Json:
         if len(changes) == 1:
             (change,) = changes
-            summary = self._titled(f"{_name(change)} {_verb(change)} on {_text(change.connection)}")
+            summary = self._titled(f"{_name(change)} {_verb(change)}{_place(change)}")
             return _message(summary, [self._entry(change)])
         counts = Counter(map(_news, changes))
         parts = (f"{counts[news]:,} {news.replace('_', ' ')}" for news in sorted(counts, key=_rank))
-        summary = self._titled("Jobs: " + ", ".join(parts))
+        subjects = " and ".join(sorted({f"{change.about}s" for change in changes})).capitalize()
+        summary = self._titled(f"{subjects}: {', '.join(parts)}")
         entries = self._entries_that_fit(changes)
         rest = [change for number, change in enumerate(changes) if number not in entries]
         listed = [entries[number] for number in sorted(entries)]
@@ -54,9 +55,15 @@ class Messages:
 
     def bare(self, change: Record) -> Json:
         """With no text of the user's or the service's, for a change whose message Slack has refused."""
-        text = self._titled(f"Job {_text(change.id)} {_verb(change)}")
-        page = _link(job_page(self.web_url, change.id), "Console")
-        return {"text": f"{text}. {page or 'See `jobworker status`.'}"}
+        text = self._titled(f"{change.about.capitalize()} {_text(change.id)} {_verb(change)}")
+        command = "workflow status" if change.about == "workflow" else "status"
+        return {"text": f"{text}. {self._console(change) or f'See `jobworker {command}`.'}"}
+
+    def _console(self, change: Record) -> str:
+        if not change.order and change.event == "late":  # A schedule's time that never started has no page.
+            return ""
+        page = workflow_page if change.about == "workflow" else job_page
+        return _link(page(self.web_url, change.id), "Console")
 
     def _titled(self, summary: str) -> str:
         return summary if self.namespace == "default" else f"[{self.namespace}] {summary}"
@@ -73,21 +80,23 @@ class Messages:
     def _entry(self, change: Record) -> str:
         emoji = _EMOJI.get(_news(change), ":gear:")
         parts = (
-            f"{emoji} `{_name(change)}` {_verb(change)} on {_text(change.connection)}{_timing(change)}",
+            f"{emoji} `{_name(change)}` {_verb(change)}{_place(change)}{_timing(change)}",
+            f"{change.failed_steps:,} steps failed" if change.failed_steps > 1 else "",
             f"attempt {change.attempt}" if change.attempt > 1 else "",
             _link(change.url, "Run"),
-            _link(job_page(self.web_url, change.id), "Console"),
+            _link(change.step_id and job_page(self.web_url, change.step_id), "Step"),
+            self._console(change),
             f"`{_text(change.id)}`" if _name(change) != change.id else "",
         )
-        cause = (change.stalled or change.held) if change.event else (change.held or change.error)
+        cause = (change.stalled or change.held) if change.event == "late" else (change.held or change.error)
         first, *rest = (cause or "").strip().split("\n")
         headline = _text(first, _ERROR_CHARACTERS)
         remedy = _text(rest[-1], _ERROR_CHARACTERS) if rest and _news(change) == "stuck" else ""
         return " · ".join(filter(None, parts)) + "".join(f"\n`{line}`" for line in (headline, remedy) if line)
 
     def _count_of(self, rest: Sequence[Record]) -> str:
-        counts = Counter(change.connection for change in rest)
-        parts = [f"{count:,} on {_text(name)}" for name, count in counts.most_common(_CONNECTIONS_COUNTED)]
+        counts = Counter(f"on {_text(each.connection)}" if each.connection else "workflows" for each in rest)
+        parts = [f"{count:,} {place}" for place, count in counts.most_common(_CONNECTIONS_COUNTED)]
         others = ", and others" if len(counts) > len(parts) else ""
         console = _link(self.web_url, "Open the console") or "See `jobworker list`."
         return f"And {len(rest):,} more: {', '.join(parts)}{others}. {console}"
@@ -113,7 +122,7 @@ def _rank(news: str) -> int:
 
 
 def _verb(change: Record) -> str:
-    if change.event or not change.state.ended:
+    if not change.state.ended:
         return f"is {_news(change)}"
     return "was cancelled" if change.state == "cancelled" else change.state.replace("_", " ")
 
@@ -123,9 +132,15 @@ def _name(change: Record) -> str:
     return name or _text(change.id)
 
 
+def _place(change: Record) -> str:
+    if change.about == "job":
+        return f" on {_text(change.connection)}"
+    return f" at step {_text(change.step)}" if change.step else ""
+
+
 def _timing(change: Record) -> str:
-    if change.event:
-        return f": still {change.state} after {span((change.warn_after or 0) / 1000)}"
+    if change.event == "late" and change.warn_after:
+        return f": still {change.state} after {span(change.warn_after / 1000)}"
     if change.ended_at and change.started_at:
         return f" after {span((change.ended_at - change.started_at) / 1000)}"
     return ""

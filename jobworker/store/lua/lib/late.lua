@@ -1,5 +1,4 @@
 -- A job that has not ended `warn_after` after its submit is late, and the sinks that ask for it are told once.
--- That is no change of the job, but it goes through the outbox, as a copy of the record with an `event`.
 
 function M.set_late_timer(job)
   add_member(key.late_timers, digits(job.warn_at), job.id)
@@ -22,8 +21,7 @@ end
 local function tell_of_late_job(job)
   job.late = true
   lib.records.save(job)
-  job.event, job.changed_at, job.stamp = 'late', now, digits(now_us)
-  changes[#changes + 1] = cjson.encode(job)
+  lib.outbox.add_event(job, 'late')
 end
 
 -- One chunk. Returns whether there may be more to do.

@@ -8,6 +8,16 @@ function M.outbox_bounds()
   return head, head + call('LLEN', key.outbox)
 end
 
+-- Tells the sinks that ask for it of something that is no change of a job. The record itself is left as it is.
+function M.add_event(record, event)
+  local copy = {}
+  for field, value in pairs(record) do
+    copy[field] = value
+  end
+  copy.event, copy.changed_at, copy.stamp = event, now, digits(now_us)
+  changes[#changes + 1] = cjson.encode(copy)
+end
+
 function M.backlog(sink)
   local _, tail = M.outbox_bounds()
   local cursor = tonumber(call('HGET', key.lane .. 'deliver:' .. sink, 'cursor') or tail)
