@@ -60,7 +60,7 @@ class Messages:
         return {"text": f"{text}. {self._console(change) or f'See `jobworker {command}`.'}"}
 
     def _console(self, change: Record) -> str:
-        if not change.order and change.event == "late":  # A schedule's time that never started has no page.
+        if change.error_kind == "never_started":
             return ""
         page = workflow_page if change.about == "workflow" else job_page
         return _link(page(self.web_url, change.id), "Console")
@@ -88,7 +88,7 @@ class Messages:
             self._console(change),
             f"`{_text(change.id)}`" if _name(change) != change.id else "",
         )
-        cause = (change.stalled or change.held) if change.event == "late" else (change.held or change.error)
+        cause = (change.stalled or change.held) if _is_overdue(change) else (change.held or change.error)
         first, *rest = (cause or "").strip().split("\n")
         headline = _text(first, _ERROR_CHARACTERS)
         remedy = _text(rest[-1], _ERROR_CHARACTERS) if rest and _news(change) == "stuck" else ""
@@ -132,6 +132,11 @@ def _name(change: Record) -> str:
     return name or _text(change.id)
 
 
+def _is_overdue(change: Record) -> bool:
+    """A schedule's time that got no job is late too, but has only an error to show."""
+    return change.event == "late" and change.error_kind != "never_started"
+
+
 def _place(change: Record) -> str:
     if change.about == "job":
         return f" on {_text(change.connection)}"
@@ -139,8 +144,8 @@ def _place(change: Record) -> str:
 
 
 def _timing(change: Record) -> str:
-    if change.event == "late" and change.warn_after:
-        return f": still {change.state} after {span(change.warn_after / 1000)}"
+    if _is_overdue(change):
+        return f": still {change.state} after {span((change.warn_after or 0) / 1000)}"
     if change.ended_at and change.started_at:
         return f" after {span((change.ended_at - change.started_at) / 1000)}"
     return ""
