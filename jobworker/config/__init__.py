@@ -338,6 +338,7 @@ def _problem(error: Exception) -> str:
 def _plugin_table(group: plugins.Group, table: Any, context: dict[str, Any]) -> Any:
     if not isinstance(table, Mapping) or not isinstance(table.get("kind"), str):
         raise ValueError(f"must be a table with a kind: {', '.join(plugins.names(group))}")
+    plugins.look_in(context["folder"], table["kind"])
     return plugins.load(group, table["kind"]).Settings.model_validate(table, context=context)
 
 

@@ -1,12 +1,24 @@
-"""Finds backends, sinks and simulators by entry point: ours like anyone's."""
+"""Finds the class of a kind: by entry point, ours like anyone's, or by `module:Class`."""
 
+import importlib
+import re
+import sys
 from functools import cache
+from importlib.machinery import PathFinder
 from importlib.metadata import EntryPoints, entry_points
+from pathlib import Path
 from typing import Any, Literal, get_args
 
 from jobworker.errors import ConfigError, suggest
 
 Group = Literal["backends", "sinks", "simulators"]
+
+_OWN_CLASS = re.compile(r"(?P<module>\w+(\.\w+)*)(?<!\.py):(?P<name>\w+)")
+_BASES = {
+    "backends": "jobworker.backends.base.Backend",
+    "sinks": "jobworker.sinks.base.Sink",
+    "simulators": "jobworker.simulators.server.Simulator",
+}
 
 
 @cache
@@ -23,10 +35,47 @@ def names(group: Group) -> list[str]:
 
 
 def load(group: Group, name: str) -> Any:
-    """The class that is installed under this name."""
+    """The class that is installed under this name, or that it names."""
+    if ":" in name:
+        return _own_class(group, name)
     if name not in names(group):
         raise ConfigError(f"no kind {name!r}. {suggest(name, names(group))}")
     try:
         return _installed().select(group=f"jobworker.{group}")[name].load()
     except (Exception, SystemExit) as error:  # importing runs the plugin's own code
         raise ConfigError(f"the plugin for {name!r} does not load: {error!r}. Install it again.") from error
+
+
+def look_in(folder: Path, kind: str) -> None:
+    """Let `load` find the kind's module in this folder. It comes last, so that it hides nothing installed."""
+    if found := _OWN_CLASS.fullmatch(kind):
+        importlib.invalidate_caches()  # The file may be newer than this process.
+        place = str(folder.absolute())
+        if place not in sys.path and PathFinder.find_spec(found["module"].partition(".")[0], [place]):
+            sys.path.append(place)
+
+
+def _own_class(group: Group, kind: str) -> Any:
+    if not (found := _OWN_CLASS.fullmatch(kind)):
+        raise ConfigError(f'no kind {kind!r}. For the class Farm in farm.py, write "farm:Farm"')
+    try:
+        module = importlib.import_module(found["module"])
+    except (Exception, SystemExit) as error:  # importing runs the module's own code
+        if isinstance(error, ModuleNotFoundError) and f"{found['module']}.".startswith(f"{error.name}."):
+            raise ConfigError(f"no module {error.name!r}. Put it beside the config, or install it") from None
+        raise ConfigError(f"the module of {kind!r} does not load: {error!r}") from error
+    # The base classes lie in higher layers, so they are known here only by name.
+    fitting = {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, type)
+        and any(f"{base.__module__}.{base.__name__}" == _BASES[group] for base in value.__mro__[1:])
+    }
+    if found["name"] not in fitting:
+        raise ConfigError(
+            f"{getattr(module, '__file__', None) or found['module']} has no subclass of {_BASES[group]} "
+            f"named {found['name']!r}. {suggest(found['name'], fitting)}"
+        )
+    if lacking := getattr(fitting[found["name"]], "__abstractmethods__", ()):
+        raise ConfigError(f"{kind!r} lacks {' and '.join(sorted(lacking))}. Write that in the class")
+    return fitting[found["name"]]

@@ -48,7 +48,8 @@ class Engine:
         self._releasing = [
             name
             for name, settings in config.connections.items()
-            if settings.kind in plugins.names("backends")  # The test kit has connections of no kind.
+            # The test kit has connections of no kind.
+            if (settings.kind in plugins.names("backends") or ":" in settings.kind)
             and plugins.load("backends", settings.kind).releases_with_job
         ]
         self._lanes: dict[tuple[str, str], Runner] = {}

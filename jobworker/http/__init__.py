@@ -255,6 +255,8 @@ class Http:
             transport.close()
 
     def _open(self) -> "Transport":
+        if not self.base_url:
+            raise Blocked("the backend makes HTTP calls, but its connection has no url. Add one")
         # requests takes a while to import, and a process that only submits or reads never needs it.
         from jobworker.http.transport import Transport
 

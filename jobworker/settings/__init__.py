@@ -318,8 +318,8 @@ class ConnectionSettings(_WithTls):
     """What every connection has. A backend's subclass adds its own keys and its service's defaults."""
 
     kind: str
-    """The service: a built-in kind, or a plugin's name."""
-    url: HttpUrl
+    """The service: a built-in kind, a plugin's name, or "module:Class"."""
+    url: HttpUrl = Field(default_factory=str)
     """Where the service answers."""
     poll_interval: PositiveDuration = 15.0
     """How often a run's status is asked for. A new run is asked about sooner."""
@@ -347,14 +347,14 @@ class ConnectionSettings(_WithTls):
     @property
     def endpoint(self) -> str:
         """Where runs live. An attempt is followed only through a connection with the same endpoint."""
-        return self.url.rstrip("/")
+        return self.url.rstrip("/") or self.kind
 
 
 class SinkSettings(_WithTls):
     """What every sink has."""
 
     kind: str
-    """The protocol: a built-in kind, or a plugin's name."""
+    """The protocol: a built-in kind, a plugin's name, or "module:Class"."""
     url: UrlOrSecret
     """Where changes are sent. It may be a secret."""
     states: frozenset[State] = frozenset(State)

@@ -8,6 +8,8 @@ from jobworker.settings import ConnectionSettings, HttpUrl, PositiveDuration, Se
 
 
 class BeastSettings(ConnectionSettings):
+    url: HttpUrl
+    """Where the service answers."""
     # Beast publishes no limits, and each look at a run is a call of its own.
     poll_interval: PositiveDuration = 60.0
     """The longest gap between two looks at a job."""

@@ -7,7 +7,7 @@ from typing import Any, ClassVar, Self
 from pydantic import Field, field_validator, model_validator
 
 from jobworker.redaction import conceal
-from jobworker.settings import ConnectionSettings, Secret, filled_in
+from jobworker.settings import ConnectionSettings, Secret
 
 _REGION = re.compile(r"[a-z0-9]+(-[a-z0-9]+)+")
 _KEY_ID_VARIABLE = "ALIBABA_CLOUD_ACCESS_KEY_ID"
@@ -20,8 +20,6 @@ def _by_default_from(variable: str) -> Any:
 
 
 class PaiSettings(ConnectionSettings):
-    model_config = filled_in("url")
-
     host_prefix: ClassVar[str]
     """The first part of the service's host name."""
 
