@@ -29,6 +29,8 @@ _ROUNDS = 20
 _FEWEST_ROUNDS = 2
 # After this many failed controls in a row, the sink has most likely gone down.
 _DOWN_AFTER = 6
+# The rounds take long, so other jobs' changes are sent ahead meanwhile, this many seconds apart.
+_SEND_AHEAD_EVERY = 1.0
 # A burst that never pauses is sent after this many times the sink's `burst_pause`.
 _LONGEST_BURST = 10
 
@@ -102,6 +104,10 @@ class Delivery:
     def bears_repeats(self) -> bool:
         return self._sink.kind.bears_repeats
 
+    @property
+    def changes_per_call(self) -> int:
+        return self._sink.settings.changes_per_call
+
     def pages(self, turn: Turn, *, start: Place | None, limit: int = _PAGE) -> Iterator[Page]:
         """The changes that wait in one list, as far as one batch may look ahead."""
         for _ in range(_PAGES_A_BATCH):
@@ -134,7 +140,7 @@ class Delivery:
         return 0 <= min(ages) < pause and max(ages) < _LONGEST_BURST * pause
 
     def _read(self, turn: Turn) -> _Batch | None:
-        most = self._sink.settings.changes_per_call
+        most = self.changes_per_call
         changes: list[_Numbered] = []
         batch = last = None
         for page in self.pages(turn, start=None, limit=min(most, _PAGE)):
@@ -162,6 +168,9 @@ class _Sender:
         """A change that the sink took ahead of its turn, which shows that the sink is up."""
         self._sent_ahead: set[Place] = set()
         """The places of the changes that the sink has taken although one before them still waits."""
+        self._suspects: set[str] = set()
+        """The jobs with a change that has failed alone. None of theirs may be sent ahead."""
+        self._next_send_ahead = 0.0
         self._took_any = self._buried_the_last = False
         self._rounds = _ROUNDS
         self._error: Exception = Unavailable("no call was made")
@@ -175,6 +184,7 @@ class _Sender:
         if self._offer(batch, batch.changes):
             self._control = None
             self._sent_ahead.clear()
+            self._suspects.clear()
             return
         if isinstance(self._error, Refused):
             self._split(batch, batch.changes)
@@ -239,7 +249,11 @@ class _Sender:
     ) -> Literal["taken", "poison", "down"]:
         """Each round sends both. Their order is random, since a sink may fail every other call."""
         passed = failed_in_a_row = 0
+        self._suspects.add(change.record.id)
         while passed < self._rounds:
+            if self._turn.age >= self._next_send_ahead and not failed_in_a_row:
+                self._send_ahead(self._later_than(batch, change))
+                self._next_send_ahead = self._turn.age + _SEND_AHEAD_EVERY
             for is_control in random.sample([True, False], 2):
                 if not is_control:
                     if self._offer(batch, [change]):
@@ -259,14 +273,6 @@ class _Sender:
         if self._control and self._control.comes_after(change):
             return self._control.record
         refused, self._control = isinstance(self._error, Refused), None
-        # The rest of the batch goes first, so that healthy jobs do not wait for the many rounds.
-        rest = [
-            other
-            for other in batch.changes
-            if other.number > change.number and other.record.id != change.record.id
-        ]
-        if len(rest) > 1 and self._takes([other.record for other in rest], in_doubt=batch.in_doubt):
-            return self._note_sent_ahead(rest)
         if others := self._next_of_other_jobs(batch, change):
             # A long run of poison is most likely over by the newest change.
             for other in dict.fromkeys(
@@ -282,6 +288,26 @@ class _Sender:
             return self._outbox.last_accepted(name)
         return None
 
+    def _send_ahead(self, waiting: Sequence[_Numbered]) -> None:
+        """Deliver up to a batch of them. A part that fails is halved, since it may hold further poison."""
+        unsent = [other for other in waiting if other.place not in self._sent_ahead]
+        parts, failed_alone = [self._unsuspected(unsent)[: self._delivery.changes_per_call]], 0
+        while parts and failed_alone < _DOWN_AFTER:
+            part = self._unsuspected(parts.pop())
+            if not part:
+                continue
+            if self._takes([other.record for other in part]):
+                self._note_sent_ahead(part)
+                failed_alone = 0
+            elif len(part) == 1:
+                self._suspects.add(part[0].record.id)
+                failed_alone += 1
+            else:
+                parts += [part[len(part) // 2 :], part[: len(part) // 2]]
+
+    def _unsuspected(self, changes: Sequence[_Numbered]) -> list[_Numbered]:
+        return [change for change in changes if change.record.id not in self._suspects]
+
     def _note_sent_ahead(self, taken: Sequence[_Numbered]) -> Record:
         """Returns the last of them, which is the control from now on."""
         self._sent_ahead.update(change.place for change in taken)
@@ -290,6 +316,13 @@ class _Sender:
 
     def _next_of_other_jobs(self, batch: _Batch, change: _Numbered) -> list[_Numbered]:
         """The changes that can be sent now without breaking any job's order."""
+        firsts: dict[str, _Numbered] = {}
+        for other in self._later_than(batch, change):
+            firsts.setdefault(other.record.id, other)
+        firsts.pop(change.record.id, None)
+        return list(firsts.values())
+
+    def _later_than(self, batch: _Batch, change: _Numbered) -> list[_Numbered]:
         later = [other for other in batch.changes if other.number > change.number]
         for page in self._pages_after(batch):
             numbered = enumerate(page.records, page.first)
@@ -298,11 +331,7 @@ class _Sender:
                 for number, record in numbered
                 if record and self._delivery.wants(record)
             )
-        firsts: dict[str, _Numbered] = {}
-        for other in later:
-            firsts.setdefault(other.record.id, other)
-        firsts.pop(change.record.id, None)
-        return list(firsts.values())
+        return later
 
     def _pages_after(self, batch: _Batch) -> Iterator[Page]:
         page = None

@@ -2,6 +2,7 @@
 
 import random
 import threading
+import time
 
 import pytest
 
@@ -44,6 +45,44 @@ def test_a_500_for_one_jobs_changes_keeps_no_other_from_the_receiver(rig, receiv
     assert max(map(len, receiver.batches)) >= 19, "the healthy changes did not wait to go one by one"
     letters = rig.client.dead_letters("ops")
     assert [(letter.change.id, "500" in letter.error) for letter in letters] == [(bad.id, True)] * 2
+
+
+def test_healthy_changes_arrive_before_any_of_several_bad_ones_is_buried(rig, make_changes):
+    jobs = make_changes(40)
+    bad, buried_by_then = {job.id for job in jobs[3::10]}, set()
+
+    def judge(changes):
+        if any(change.id in bad for change in changes):
+            raise Unavailable("500")
+        if any((change.id, change.sequence) not in sink.taken for change in changes):
+            buried_by_then.update(letter.change.id for letter in rig.client.dead_letters("ops"))
+
+    start_with(rig, sink := Picky(judge))
+    assert drained(rig).dead_letters == 8
+    assert not buried_by_then
+    for job in jobs:
+        in_order = dict.fromkeys(sequence for id, sequence in sink.taken if id == job.id)
+        assert list(in_order) == ([] if job.id in bad else [1, 2])
+
+
+@pytest.mark.parametrize("rig", ["redis"], indirect=True)
+def test_a_change_that_is_made_while_a_bad_one_is_tried_does_not_wait_for_the_verdict(rig, make_changes):
+    (bad, _), new, tries = make_changes(2), [], []
+
+    def judge(changes):
+        if all(change.id == bad.id for change in changes):
+            tries.append(changes)
+            if len(tries) == 3:
+                new.extend(make_changes(1))
+                time.sleep(1)  # a slow receiver
+        if any(change.id == bad.id for change in changes):
+            raise Unavailable("500")
+        if new and (new[0].id, 2) not in sink.taken:
+            assert not rig.client.dead_letters("ops")
+
+    start_with(rig, sink := Picky(judge))
+    assert drained(rig).dead_letters == 2
+    assert (new[0].id, 2) in sink.taken
 
 
 @pytest.mark.parametrize("rig", ["redis"], indirect=True)
