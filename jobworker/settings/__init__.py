@@ -365,6 +365,8 @@ class SinkSettings(_WithTls):
     """Tell only of the jobs with all of these labels. A list stands for any of its values."""
     late: bool = False
     """Also tell of each job that has not ended by its `warn_after`."""
+    workflows: bool = False
+    """Also tell of each workflow that ends or is late, and of each job that asks for approval."""
     max_batch: int = Field(default=1000, ge=1, le=10_000)
     """The most changes in one call."""
     at_once: bool = False
@@ -376,17 +378,22 @@ class SinkSettings(_WithTls):
 
     @model_validator(mode="after")
     def _asks_for_something(self) -> Self:
-        if not (self.states or self.late):
-            raise ValueError("states is empty, so nothing would be sent. Name a state, or set late = true")
+        if not (self.states or self.late or self.selection.workflows):
+            raise ValueError(
+                "states is empty, so nothing would be sent. Name a state, or set late or workflows to true"
+            )
         return self
 
     @property
     def selection(self) -> Selection:
-        """A plugin that has a key `connections` or `labels` of its own means something else by it."""
+        """A plugin that has a key of its own with the name of one of ours means something else by it."""
         subclasses = (kind for kind in type(self).__mro__ if not issubclass(SinkSettings, kind))
         own = {key for kind in subclasses for key in inspect.get_annotations(kind)}
         connections = () if "connections" in own else self.connections
-        return Selection(self.states, self.late, connections, {} if "labels" in own else self.labels)
+        labels = {} if "labels" in own else self.labels
+        return Selection(
+            self.states, self.late, connections, labels, "workflows" not in own and self.workflows
+        )
 
     @property
     def changes_per_call(self) -> int:
@@ -426,6 +433,8 @@ class SchedulerSettings(SinkSettings):
     def _hears_only_of_changes(self) -> Self:
         if self.late:
             raise ValueError("a scheduler cannot be told of late jobs. Remove late")
+        if self.selection.workflows:
+            raise ValueError("a scheduler cannot be told of workflows. Remove workflows")
         return self
 
     @property

@@ -32,7 +32,8 @@ _MOST_QUIET_STRIDES = 1000
 
 class _Recorder(Sink[SinkSettings]):
     def __init__(self, namespace: str) -> None:
-        super().__init__(SinkSettings(kind="recorder", url="https://sink.invalid", late=True), namespace)
+        settings = SinkSettings(kind="recorder", url="https://sink.invalid", late=True, workflows=True)
+        super().__init__(settings, namespace)
         self.changes: list[Record] = []
 
     def send(self, changes: Sequence[Record]) -> None:

@@ -10,6 +10,7 @@ from jobworker.errors import CredentialError, Refused, ServiceError, Unavailable
 from jobworker.http import Reply
 from jobworker.job import Json, Record, State
 from jobworker.settings import Duration, UrlOrSecret
+from jobworker.settings.selection import Selection
 from jobworker.sinks.address import STALE_CREDENTIAL
 from jobworker.sinks.base import Sink
 from jobworker.sinks.hooks import HookSettings, failure_of
@@ -36,6 +37,10 @@ class SlackSettings(HookSettings):
     """The most changes in one message. It lists the first few, and counts the rest."""
     digest_wait: Duration = 3.0
     """Post once nothing more has come for this long, so that a burst is one message."""
+
+    @property
+    def selection(self) -> Selection:
+        return super().selection._replace(steps=not self.workflows)
 
     @property
     def burst_pause(self) -> float:
