@@ -13,6 +13,7 @@ Time = Annotated[int, msgspec.Meta(ge=0, lt=250 * 10**12)]
 """Milliseconds since 1970, as far as a `datetime` can show them."""
 Milliseconds = Annotated[int, "a duration"]
 DurationLike = float | str | timedelta
+ActionSubject = Literal["job", "workflow", "schedule", "connection", "limit", "sink"]
 
 CANNOT_STOP = "this service cannot stop a run, so it is followed to its own end"
 CANNOT_REPAIR = "this service cannot run only the failed parts of a run again"
@@ -204,6 +205,8 @@ class Record(StoredOptions, kw_only=True, gc=False):
     step_id: str | None = None
     """The id of that step's job."""
     failed_steps: int = 0
+    action_json: str | None = None
+    """Only where `about` is `action`: see `action`. No other field means anything then."""
     created_at: Time = 0
     changed_at: Time = 0
     stamp: str | None = None
@@ -232,6 +235,7 @@ class Record(StoredOptions, kw_only=True, gc=False):
     stop: str | None = None
     """Why the run is to be stopped: the `error_kind` that the attempt is to end with."""
     stop_at: int | None = None
+    stop_by: str | None = None
     stop_error: str | None = None
     """The `error` that it is to end with, if not the usual one of its kind."""
     stop_problem: str | None = None
@@ -282,6 +286,11 @@ class Record(StoredOptions, kw_only=True, gc=False):
         """No two changes share one, and a change keeps its own however often it is sent."""
         change = f"{self.id}:{self.sequence}:{self.stamp}" if self.stamp else f"{self.id}:{self.sequence}"
         return f"{change}:{self.event}" if self.event else change
+
+    @property
+    def action(self) -> "Action | None":
+        """The entry of the audit trail that this record carries to a sink, if it is no job's."""
+        return Action.stored(self.id, self.action_json) if self.action_json else None
 
     @property
     def connections(self) -> set[str]:
@@ -336,10 +345,48 @@ class Change(msgspec.Struct, frozen=True, array_like=True):
     at_ms: Time
     attempt: int
     note: str | None = None
+    by: str | None = None
+    """Who asked for it. `None` for the engine."""
 
     @property
     def at(self) -> datetime:
         return moment(self.at_ms)
+
+
+class Action(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """One entry of the audit trail."""
+
+    id: str = ""
+    """Its time in microseconds, which no other has."""
+    request: str
+    """An action on many jobs is stored in batches, which share this."""
+    by: str | None
+    action: str
+    subject: ActionSubject
+    name: str = ""
+    """The subject's, unless that is jobs."""
+    detail: str = ""
+    """The arguments, such as `max_active=5`."""
+    connections: frozenset[str] | None = None
+    """A workflow's, if all were known."""
+    jobs: dict[str, list[str]] = {}
+    """The ids of those that it changed, each with its connections."""
+
+    @classmethod
+    def stored(cls, id: str, text: str | bytes) -> "Action":
+        return msgspec.structs.replace(msgspec.json.decode(text, type=cls), id=id)
+
+    @property
+    def at(self) -> datetime:
+        return moment(int(self.id) // 1000)
+
+    @property
+    def target(self) -> str:
+        return self.name or (next(iter(self.jobs)) if len(self.jobs) == 1 else f"{len(self.jobs):,} jobs")
+
+    def as_dict(self) -> Json:
+        plain = {name: getattr(self, name) for name in ("id", "by", "action", "subject", "target", "detail")}
+        return {"at": timestamp(int(self.id) // 1000), **plain, "jobs": list(self.jobs)}
 
 
 class Stray(msgspec.Struct, frozen=True):

@@ -27,6 +27,7 @@ from jobworker.errors import (
 from jobworker.operations.intake import Intake
 from jobworker.spec.after import ids_by_name
 from jobworker.spec.on_end import check_on_end
+from jobworker.store.asking import acting_as
 
 log = logging.getLogger(__name__)
 
@@ -112,7 +113,8 @@ def _store(task: Any, connection: str, spec: Any, options: dict[str, Any]) -> No
         task.update_state(state=states.STARTED)
     engine = task.runtime.engine
     intake = Intake(engine.connections, engine.store)
-    intake.submit(connection, spec, options, waiter=new_waiter(task.app, request))
+    with acting_as(f"celery:{request.origin}" if request.origin else "celery", action="rerun", subject="job"):
+        intake.submit(connection, spec, options, waiter=new_waiter(task.app, request))
     # The task may have been revoked while it waited for the worker pool, when there was no job to cancel yet.
     if state == states.REVOKED or is_revoked(request.id):
         engine.store.waiters.revoke([request.id])

@@ -142,6 +142,7 @@ class AsyncClient:
     cancel_many = _converted(Client.cancel_many, _bulk)
     retry_many = _converted(Client.retry_many, _bulk)
     report = _plain(Client.report)
+    audit = _plain(Client.audit)
     preview = _plain(Client.preview)
     poll_now = _plain(Client.poll_now)
     pause = _plain(Client.pause)

@@ -18,6 +18,7 @@ from jobworker.operations.connections import Connections
 from jobworker.operations.filters import Filters, When, last_failures, matching, one_page
 from jobworker.operations.intake import Intake
 from jobworker.operations.stand_in import StandIn
+from jobworker.operations.verbs.audit import AuditVerbs
 from jobworker.operations.verbs.fleet import FleetVerbs
 from jobworker.operations.verbs.job import Job
 from jobworker.operations.verbs.jobs import JobVerbs
@@ -43,7 +44,7 @@ class Page:
     """The `cursor` of the page after this one. `None` if there is none."""
 
 
-class Client(ScheduleVerbs, JobVerbs, FleetVerbs):
+class Client(ScheduleVerbs, JobVerbs, FleetVerbs, AuditVerbs):
     """Safe to share between threads. It connects when it is first used."""
 
     def __init__(self, config: ConfigSource = None, *, store: Store | None = None) -> None:

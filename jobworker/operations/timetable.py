@@ -24,6 +24,7 @@ from jobworker.operations.tables import Tables, in_force
 from jobworker.operations.target import Target, target_of
 from jobworker.redaction import excerpt
 from jobworker.store import Store
+from jobworker.store.asking import acting_as
 from jobworker.store.firings import Overtaken
 from jobworker.store.schedules import Claim, Cursor, Gap, Reading, Stored
 from jobworker.store.scripts import milliseconds
@@ -63,11 +64,11 @@ class Timetable:
                 continue
             target, (cursor, backfill) = self._target(name, schedule), reading.progress[name]
             firing = _Firing(target, cursor, self._config, self._store, now or reading.now)
-            with _contained(f"schedule {name}"):
+            with _contained(f"schedule {name}"), acting_as(f"schedule:{name}"):
                 firing.run(self._fired.get(name, ()))
             if firing.fired:
                 self._fired[name] = (*self._fired.get(name, ()), *firing.fired)[-_TIMES_REMEMBERED:]
-            with _contained(f"the backfill of {name}"):
+            with _contained(f"the backfill of {name}"), acting_as(f"schedule:{name}"):
                 carry_on(target, backfill, self._store)
 
     def tables(self) -> Tables:

@@ -15,8 +15,12 @@ class Selection(NamedTuple):
     workflows: bool = False
     steps: bool = True
     """If false, a workflow's events stand for the changes of its steps."""
+    actions: bool = False
+    """Whether it gets the audit trail, which no filter narrows."""
 
     def wants(self, change: Record) -> bool:
+        if change.about == "action":
+            return self.actions
         if not self._wants_its_kind(change):
             return False
         if self.connections and not self._wants_its_connection(change):

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from redis import Redis
 
 from jobworker.store.admission import Admission
+from jobworker.store.audit import Audit
 from jobworker.store.cancels import Cancels
 from jobworker.store.dependencies import Dependencies
 from jobworker.store.firings import Firings
@@ -65,6 +66,7 @@ class Store:
         self.monitor = Monitor(scripts)
         self.schedulers = Schedulers(scripts, self.jobs)
         self.inspection = Inspection(scripts, self.workflows, self.outbox)
+        self.audit = Audit(scripts)
         self.operator = Operator(scripts)
         self.waiters = Waiters(scripts)
 

@@ -13,6 +13,7 @@ from redis.exceptions import NoScriptError
 
 from jobworker.errors import InvalidOption
 from jobworker.store import source
+from jobworker.store.asking import asking
 from jobworker.store.failures import OlderFormat, explain
 from jobworker.store.schema import LaneKind
 from jobworker.store.server import refuse_if_old
@@ -146,6 +147,8 @@ class Scripts:
             return len(arguments)
 
         named = script.args | {"test_time_us": 1000 * self._clock()} if self._clock else script.args
+        if script.access != "read" and (asked := asking.get()):
+            named = {**named, "asked": asked}
         try:
             arguments[0] = msgspec.json.encode(named, enc_hook=number_of)
         except UnicodeError as error:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import msgspec
 
 from jobworker.job import Json, Record
+from jobworker.store.asking import acting_as
 from jobworker.store.parts import DAMAGED_OUTPUTS, decode_entries
 from jobworker.store.records import decode_record
 from jobworker.store.scripts import Seconds, Subject, Text, in_batches, script
@@ -57,8 +58,10 @@ class Waiters(Subject):
     def job_of(self, task: str) -> str | None: ...
 
     def revoke(self, ids: Sequence[str]) -> None:
-        for batch in in_batches(ids, _IDS_A_CALL):
-            self._revoke(batch)
+        """Celery's revoke does not say who sent it."""
+        with acting_as("celery", action="cancel", subject="job"):
+            for batch in in_batches(ids, _IDS_A_CALL):
+                self._revoke(batch)
 
     @script("waiters/claim_waiters")
     def _claim_waiters(self, lease: str, limit: int, bytes: int) -> list[Waiter]:

@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from jobworker.client.threads import Threads
 from jobworker.http.loopback import is_loopback
+from jobworker.store.asking import acting_as
 from jobworker.web.access import ANYONE, SESSION_COOKIE, Caller, Tokens
 from jobworker.web.problems import Problem
 
@@ -81,8 +82,9 @@ class Guard:
         _put_under(self._prefix, scope)
         request = Request(scope, receive)
         try:
-            await self._admit(request)
-            await self._app(scope, _replay(await _read_body(request), receive), send_with_headers)
+            caller = await self._admit(request)
+            with acting_as(caller and caller.name):
+                await self._app(scope, _replay(await _read_body(request), receive), send_with_headers)
         except ClientDisconnect:
             pass
         except Exception as error:
@@ -90,18 +92,19 @@ class Guard:
                 raise
             await self._refuse(request, error)(scope, receive, send_with_headers)
 
-    async def _admit(self, request: Request) -> None:
+    async def _admit(self, request: Request) -> Caller | None:
         host, path, reading = self._check_host(request), route_path(request), request.method in _READING
         if is_page(request) and not reading:
             self._check_origin(request)
         if path in _PUBLIC or path.startswith("/static/"):
-            return
+            return None
         caller = await self._identify(request)
         if not caller and self._open_to_loopback and reading and is_loopback(host) and _is_local(request):
             caller = ANYONE
         if not caller:
             raise Problem(401, "This needs a token. Send it as `Authorization: Bearer TOKEN`.")
         request.state.caller = caller
+        return caller
 
     def _check_host(self, request: Request) -> str:
         """Another site can point its own name at this server. It cannot do that with an IP address."""

@@ -17,6 +17,7 @@ FOR_GOOD = (
     "connections",
     "ticks",
     "counters",
+    "audit",
     "lane",
     "outbox-head",
     "sinks",

@@ -1,20 +1,30 @@
 """What people ask for. A verb is a method of a job, a workflow or the client, marked with `@Verb(...)`.
 
 Its signature has its parameters, and the text in an `Annotated` describes one in the OpenAPI document.
+The scripts that it runs are told who asked, for the jobs' histories and the audit trail.
 """
 
+import getpass
+import os
+import socket
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, TypeVar
+from datetime import date, timedelta
+from functools import wraps
+from inspect import signature
+from typing import Any, TypeVar, cast
 
 from jobworker.config.tokens import Role
+from jobworker.job import ActionSubject
+from jobworker.redaction import printable
+from jobworker.store.asking import acting_as, asking
 
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
 @dataclass
 class Verb:
-    subject: Literal["job", "workflow", "schedule", "connection", "limit", "sink"]
+    subject: ActionSubject
     """What it acts on. A token must be allowed to see that."""
     done: str
     """Its word in the log, as in "job 303a8ec2: cancelled"."""
@@ -24,11 +34,51 @@ class Verb:
     route: str | None = None
     """Its place in the API, and where a console's button posts to. `{id}` names the subject."""
     console_only: bool = False
+    action: str | None = None
+    """Its word in the audit trail, if that is not the method's name."""
 
     def __call__(self, method: Method) -> Method:
-        self.method, self.name = method, method.__name__
-        VERBS[method] = self
-        return method
+        self.name, self._parameters = method.__name__, list(signature(method).parameters.values())[1:]
+
+        @wraps(method)
+        def act(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+            asked = asking.get()
+            if "action" in asked:  # It is a part of another verb.
+                return method(owner, *args, **kwargs)
+            with acting_as(asked.get("by") or this_user(), **self._describe(owner, args, kwargs)):
+                return method(owner, *args, **kwargs)
+
+        self.method, VERBS[act] = act, self
+        return cast(Method, act)
+
+    def _describe(self, owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        """The subject is `owner`, if that is a job or a workflow, and else the first argument."""
+        given = dict(zip((each.name for each in self._parameters), args, strict=False)) | kwargs
+        name = getattr(owner, "id", None) or given.pop(self._parameters[0].name, None)
+        changed = (
+            each.name for each in self._parameters if given.get(each.name, each.default) is not each.default
+        )
+        return {
+            "action": self.action or self.name,
+            "subject": self.subject,
+            "name": name if isinstance(name, str) and self.subject != "job" else "",
+            "connections": getattr(owner, "_all_connections", None),
+            "detail": ", ".join(_shown(parameter, given[parameter]) for parameter in changed),
+        }
+
+
+def this_user() -> str:
+    try:
+        user = getpass.getuser()
+    except (KeyError, OSError):  # A container's user may have no name.
+        user = str(os.getuid())
+    return printable(f"{user}@{socket.gethostname()}")
+
+
+def _shown(name: str, value: Any) -> str:
+    """A spec or a table may be large, and is only named."""
+    is_plain = value is None or isinstance(value, str | int | float | date | timedelta)
+    return f"{name}={printable(str(value))[:100]}" if is_plain else name
 
 
 VERBS: dict[Callable[..., Any], Verb] = {}

@@ -29,13 +29,14 @@ class JobVerbs:
     _intake: Intake
     _stand_in: StandIn | None = None
 
-    @Verb("job", "submitted", role="submit")
+    # A submit is in the audit trail only if it runs a stored job again.
+    @Verb("job", "submitted", role="submit", action="rerun")
     def submit(self, connection: str, spec: Json, **options: Unpack[OptionValues]) -> Job:
         """Store a job. From the moment that this returns, it is followed to its end."""
         record, is_new = self._intake.submit_or_find(connection, spec, options)
         return Job(self, Snapshot(record, {}), is_new=is_new)
 
-    @Verb("job", "submitted", role="submit")
+    @Verb("job", "submitted", role="submit", action="rerun")
     def submit_many(
         self, connection: str, specs: Iterable[Json], **options: Unpack[OptionValues]
     ) -> list[Job]:
@@ -66,7 +67,7 @@ class JobVerbs:
         """Follow a run that something else started. Attaching it again gives the same job."""
         return Job(self, Snapshot(self._intake.attach(connection, remote_id, options), {}))
 
-    @Verb("job", "cancelled", role="submit")
+    @Verb("job", "cancelled", role="submit", action="cancel")
     def cancel_many(
         self,
         jobs: Iterable[JobView] | None = None,
@@ -78,7 +79,7 @@ class JobVerbs:
         """Cancel these jobs, or those that the filters of `list` match. With neither, it needs `all`."""
         return CancelMany(self).run(jobs, filters, everything=all, dry_run=dry_run)
 
-    @Verb("job", "retried", role="submit", starts_runs=True)
+    @Verb("job", "retried", role="submit", starts_runs=True, action="retry")
     def retry_many(
         self,
         jobs: Iterable[JobView] | None = None,

@@ -129,6 +129,12 @@ class Workflow(WorkflowView):
         self._client.store.dependencies.finish_retries()
         return self.refresh()
 
+    @property
+    def _all_connections(self) -> frozenset[str] | None:
+        """For the audit trail. They are not known while it is being stored."""
+        names = frozenset(name for job in self.jobs.values() for name in job.connections)
+        return names if self._snapshot.whole else None
+
     def _make_whole(self) -> Self:
         if self._snapshot.whole:
             return self

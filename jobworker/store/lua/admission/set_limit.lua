@@ -12,3 +12,4 @@ if is_connection then
 else
   call('HSET', key.rescans, args.name, 0)
 end
+lib.audit.note()

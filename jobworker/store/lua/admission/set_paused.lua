@@ -7,3 +7,4 @@ else
   call('HDEL', key.lane .. lane, 'paused')
   arm_later(lane)
 end
+lib.audit.note()

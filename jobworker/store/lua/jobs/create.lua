@@ -112,6 +112,9 @@ local function create(job, specs)
     text = lib.records.save(old)
   end
   local stored = old or job
+  if not old and (job.attached or args.firing) then
+    lib.audit.note(job)
+  end
   if waiter and stored.digest == job.digest and not stored.damaged then
     lib.waiters.add_waiter(stored, waiter.task, waiter.request, waiter.renew_in)
   end

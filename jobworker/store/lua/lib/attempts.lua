@@ -4,7 +4,7 @@
 local ATTEMPT_FIELDS = {
   'endpoint', 'submitted_at', 'remote_id', 'remote_state', 'url', 'handle', 'memo', 'resent', 'settle',
   'stop', 'stop_at', 'stop_error', 'started_at', 'ended_at', 'repair_of', 'must_repair', 'not_repaired',
-  'never_ready', 'stale',
+  'never_ready', 'stale', 'stop_by',
 }
 
 -- These describe one stage of an attempt: getting its run, or following it.
@@ -155,6 +155,10 @@ function M.request_stop(job, why, problem)
     problem = M.STOPS[why].error .. ', while held up: ' .. holdup
   end
   job.stop, job.stop_at, job.stop_error = why, now, problem
+  if args.asked then
+    job.stop_by = args.asked.by
+    lib.audit.note(job)
+  end
   if lib.HAS_RUN[job.state] then
     lib.cancel_requests.stop_run(job)
   elseif not job.unknown and not job.lease then

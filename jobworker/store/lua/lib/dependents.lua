@@ -189,6 +189,7 @@ end
 
 -- Returns whether notes may be left.
 function M.work_off_notes(only_urgent)
+  args.asked = nil -- What follows from a change is the engine's doing, whichever script gets to it.
   local room = LINKS_A_SCRIPT
   while room > 0 do
     if only_urgent and not lib.notes.has_urgent_notes() then

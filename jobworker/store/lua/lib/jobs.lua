@@ -13,7 +13,12 @@ function M.change(job, state, note)
   if job.state and not lib.TRANSITIONS[job.state][state] then
     error('a job cannot go from ' .. job.state .. ' to ' .. state, 2)
   end
-  call('RPUSH', key.history .. job.id, cjson.encode({job.sequence + 1, state, now, job.attempt, note}))
+  local by = args.asked and args.asked.by or lib.ENDED[state] and job.error_kind == 'cancel' and job.stop_by or nil
+  local entry = {job.sequence + 1, state, now, job.attempt, note or by and cjson.null, by}
+  call('RPUSH', key.history .. job.id, cjson.encode(entry))
+  if args.asked and job.state then
+    lib.audit.note(job)
+  end
   if job.state then
     call('ZREM', lib.records.index_of(job), job.id)
     -- A Redis user may have no channels. That only delays a wait, which also reads the job now and then.

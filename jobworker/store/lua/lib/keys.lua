@@ -14,6 +14,7 @@ local key = {
   unended = prefix .. 'unended:',         -- + schedule; sorted set: its jobs that were not seen to end, by order
   untimed = prefix .. 'untimed:',         -- + schedule; hash: the key of a migrated job or workflow -> its id or 'succeeded'
   counters = prefix .. 'counters',        -- hash: name -> a total that only grows
+  audit = prefix .. 'audit',              -- sorted set: the newest actions, as JSON, by their time in microseconds
   lane = prefix .. 'lane:',               -- + lane; hash: its wake-up, back-off and limits
 
   -- Until `retention` after the job's end.

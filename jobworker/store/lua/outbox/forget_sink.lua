@@ -7,4 +7,5 @@ end
 
 local dropped = {changes = lib.outbox.backlog(sink), dead_letters = call('LLEN', key.dead .. sink)}
 lib.sinks.drop_sink(sink)
+lib.audit.note()
 return {dropped = dropped}

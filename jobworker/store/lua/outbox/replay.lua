@@ -5,4 +5,7 @@ local letters = count > 0 and call('LPOP', key.dead .. args.sink, count) or {}
 for _, letter in ipairs(letters) do
   call('RPUSH', key.replay .. args.sink, (parse(letter) or {}).record or letter)
 end
+if letters[1] then
+  lib.audit.note()
+end
 return #letters

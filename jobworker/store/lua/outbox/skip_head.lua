@@ -7,4 +7,5 @@ if call('HEXISTS', key.lane .. lane, 'cursor') == 0
 end
 lib.sinks.add_dead_letter(args.sink, text_in(args.record), args.error)
 arm_later(lane)
+lib.audit.note()
 return true

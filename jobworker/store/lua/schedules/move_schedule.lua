@@ -5,4 +5,5 @@ end
 note_format()
 lib.firings.note_seed()
 call('HSET', key.schedules, args.name, text_in(args.new))
+lib.audit.note()
 return true

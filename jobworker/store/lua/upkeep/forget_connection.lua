@@ -20,4 +20,5 @@ call('HDEL', key.overrides, connection)
 if call('SISMEMBER', key.ruled, connection) == 1 then
   lib.rules.begin_rebuild(connection) -- That takes it out of the connections with rules.
 end
+lib.audit.note()
 return {dropped = {stray_calls = stray_calls}}

@@ -33,5 +33,6 @@ local head, digest, fired_by = unpack(call('HMGET', key.workflow .. id, 'head', 
 if firing and digest == args.digest and lib.firings.is_free_for(firing, fired_by, (parse(head) or {}).labels) then
   call('HSET', key.workflow .. id, 'schedule', firing.schedule, 'scheduled_at', digits(firing.time))
   lib.firings.note_fired(firing, id)
+  lib.audit.note()
 end
 return {id = id, digest = digest}
