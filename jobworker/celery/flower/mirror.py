@@ -9,10 +9,10 @@ from contextlib import suppress
 from itertools import islice
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from jobworker.celery.flower.rows import NAMESPACE, is_of_a_job, row_of
+from jobworker.celery.flower.rows import NAMESPACE, is_of_a_job, notice_row, row_of
 from jobworker.client import Client
 from jobworker.errors import JobworkerError
-from jobworker.job import Json, State
+from jobworker.job import FAILURES, Json, State
 from jobworker.redaction import redact
 from jobworker.store.listing import LARGEST_PAGE, Query
 from jobworker.store.scripts import in_batches
@@ -101,7 +101,19 @@ class Mirror:
             log.warning("%d jobs or more are active, so the oldest may have no row", most_active)
         unlisted = (job_id for job_id, read_in in self._active.items() if read_in < self._round)
         await self._read(list(islice(unlisted, most_active)))
+        if not self._ended_from and len(ended.ids) == most_ended:
+            await self._catch_up()
         self._ended_from = ended.now
+
+    async def _catch_up(self) -> None:
+        """After a restart, more jobs have ended than a round reads. Failures get the rows first."""
+        room = most = self._flower.most_rows // 2
+        for states in (FAILURES, [State.CANCELLED, State.SUCCEEDED]):
+            room = await self._list(list(states), room)
+        if not room:
+            notice = f"{most:,} jobs or more have ended, so the oldest have no row. Raise --max-tasks"
+            log.warning("%s", notice)
+            self._flower.show(notice_row(notice))
 
     async def _list(self, states: list[State], room: int) -> int:
         """Returns how much room is left."""

@@ -1,5 +1,6 @@
 """What Flower shows of a job."""
 
+import time
 from collections.abc import Container, Mapping
 from typing import Any
 
@@ -78,6 +79,12 @@ def row_of(snapshot: Snapshot, web_url: str | None, served: Container[str]) -> J
     }
 
 
+def notice_row(notice: str) -> Json:
+    """Flower's pages have no other place for a message."""
+    now, name = time.time(), "jobworker.notice"
+    return dict(uuid=name, name=name, state=states.IGNORED, result=notice, received=now, timestamp=now)
+
+
 def is_of_a_job(fields: Mapping[str, Any]) -> bool:
     """Goes by the shape, since that is all that a row keeps under Flower's `--persistent`."""
     return str(fields.get("kwargs")).startswith(f"{{'connection': {fields.get('args')!r}")
@@ -94,5 +101,5 @@ def _status(job: Record, stalled: str | None, waiting_for: str | None = None, se
         waiting_for and f"waiting for {waiting_for}",
         None if job.remote_message == stalled else job.remote_message,
     )
-    told = "" if job.state.ended else "; ".join(filter(None, reasons))
+    told = (job.error or "").partition("\n")[0] if job.state.ended else "; ".join(filter(None, reasons))
     return f"{state}: {told}"[:_MOST_CHARACTERS] if told else state
