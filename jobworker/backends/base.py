@@ -171,6 +171,13 @@ class Backend(ABC, Generic[SettingsT]):
         """
         return False
 
+    def keeps_types(self, place: Sequence[str | int]) -> bool:
+        """Whether a run could take the text "2" at this place for a number, and nothing would object.
+
+        A string there that is one reference must then refer to text.
+        """
+        return False
+
     def warnings(self, spec: Json) -> Sequence[str]:
         """A sentence for each thing in a valid spec that is unlikely to do what its author meant.
 

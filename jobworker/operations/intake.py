@@ -4,6 +4,7 @@ import hashlib
 import re
 import secrets
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -109,7 +110,7 @@ class Intake:
         firing: Firing | None = None,
     ) -> Plan:
         shared = read_options({"key": key, "labels": labels})
-        checked = read_workflow(definition)
+        checked = read_workflow(definition, folder=Path())
         return plan_workflow(self._prepare, self._connections.backend, checked, params, shared, firing)
 
     def attach(self, connection: str, remote_id: str | int, options: Mapping[str, Any]) -> Record:

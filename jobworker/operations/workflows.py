@@ -11,6 +11,7 @@ from jobworker.job import Json
 from jobworker.spec import digest_of
 from jobworker.spec.checks import BackendOf, check_templates
 from jobworker.spec.options import Options, read_options
+from jobworker.spec.params import Params
 from jobworker.spec.workflow import MAX_WORKFLOW_BYTES, Definition, Step
 from jobworker.store.firings import Firing
 from jobworker.store.jobs import Entry
@@ -44,9 +45,9 @@ def plan_workflow(
     steps, jobs, ids, facts, size = [], [], dict[str, str](), [], 0
     for name, step in definition.steps.items():
         try:
-            spec, options = _submission(head, name, step, ids)
+            spec, options = _submission(head, name, step, ids, values)
             job, specs = prepare(step.connection, spec, options)
-            check_templates(backend_of, step, options)
+            check_templates(backend_of, step, options, values)
         except (InvalidSpec, InvalidOption, UnknownConnection) as error:
             raise type(error)(f"step {name!r}: {error}") from None
         if firing:
@@ -61,8 +62,10 @@ def plan_workflow(
     return Plan(head, hashlib.sha256(repr(sorted(facts)).encode()).hexdigest()[:32], steps, jobs, firing)
 
 
-def _submission(head: Head, name: str, step: Step, ids: Mapping[str, str]) -> tuple[Json, Options]:
-    spec, own = step.filled(head.params)
+def _submission(
+    head: Head, name: str, step: Step, ids: Mapping[str, str], params: Params
+) -> tuple[Json, Options]:
+    spec, own = step.filled(params)
     refuse_in_step(spec, own)
     options = {"name": name, **own, "after": {alias: ids[other] for alias, other in step.after.items()}}
     if isinstance(labels := options.get("labels") or {}, Mapping):

@@ -6,7 +6,8 @@ from typing import Any
 from jobworker.errors import InvalidSpec
 from jobworker.job import Json
 from jobworker.spec.options import Options
-from jobworker.spec.references import Checks, checked_spec
+from jobworker.spec.params import Params
+from jobworker.spec.references import Checks, check_params_keep_types, checked_spec, is_typed
 from jobworker.spec.workflow import Step
 
 BackendOf = Callable[[str], Checks]
@@ -35,10 +36,16 @@ def check_job(backend_of: BackendOf, connection: str, spec: Json, options: Optio
     return specs
 
 
-def check_templates(backend_of: BackendOf, step: Step, options: Options) -> None:
+def check_templates(backend_of: BackendOf, step: Step, options: Options, params: Params) -> None:
     """Check a step's specs as they were written, since `options` no longer shows where a parameter stood."""
-    if not options.slices:
-        backend_of(step.connection).check_template(step.spec)
-    for way, written in zip(options.slices or (), step.options.get("slices") or (), strict=True):
-        template = step.spec if way.spec is None else dict(written)["spec"]
-        backend_of(way.connection or step.connection).check_template(template)
+    ways = [] if options.slices else [(step.connection, step.spec)]
+    slices = step.options.get("slices") or ()
+    if any(map(is_typed, [slices, *slices])):
+        raise InvalidSpec("$value cannot be a slice, or data would choose what runs. Use it for fields")
+    for way, written in zip(options.slices or (), slices, strict=True):
+        ways.append(
+            (way.connection or step.connection, step.spec if way.spec is None else dict(written)["spec"])
+        )
+    for connection, template in ways:
+        check_params_keep_types(backend_of(connection), template, params)
+        backend_of(connection).check_template(template)

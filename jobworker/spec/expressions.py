@@ -3,6 +3,7 @@
 Jinja only parses it. Each allowed node becomes a function here, so nothing but keys and indexes is ever read.
 """
 
+import json
 import operator
 import re
 from collections.abc import Callable, Collection, Mapping
@@ -27,11 +28,13 @@ _ALLOWED = (
     "An expression has paths, literals, comparisons, in, and, or, not, `a if b else c`, "
     "| length, | int and | lower"
 )
-# Jinja would read `after.load-data` as a subtraction, so each `.key` outside a literal becomes `["key"]`.
-_LITERAL_OR_KEY = re.compile(
-    r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' | (?<!\w)\d[\d_]*\.\d+ | \.(?P<key>[\w-]+) """,
+_QUOTED = r""" "(?:[^"\\]|\\.)*" | '(?:[^'\\]|\\.)*' """
+_LITERAL_OR_PATH = re.compile(
+    rf"{_QUOTED} | (?P<name>\w+) (?: \s*\.[\w-]+ | \s*\[\s*(?:{_QUOTED} | -?\d+)\s*\] )*",
     re.VERBOSE | re.DOTALL,
 )
+# Jinja would read `after.load-data` as a subtraction, so each `.key` outside a literal becomes `["key"]`.
+_LITERAL_OR_KEY = re.compile(rf"{_QUOTED} | (?<!\w)\d[\d_]*\.\d+ | \.(?P<key>[\w-]+)", re.VERBOSE | re.DOTALL)
 _ORDERINGS = {"lt": operator.lt, "lteq": operator.le, "gt": operator.gt, "gteq": operator.ge}
 _LOOKS_FALSE = frozenset({"false", "no", "off", "0", "none", "null"})
 _MISSING = object()
@@ -45,7 +48,7 @@ class MissingPath(ExpressionError):
     """A path leads to no value."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Expression:
     text: str
     paths: tuple[Path, ...]
@@ -63,6 +66,16 @@ class Expression:
 
     def holds(self, read: Read) -> bool:
         return _is_true(self._strict(read))
+
+    def bound(self, name: str, read: Read) -> "Expression":
+        """With a literal in place of each path that starts with `name`, whose values are known already."""
+
+        def replace(found: re.Match[str]) -> str:
+            if found["name"] != name:
+                return found[0]
+            return json.dumps(parse(found[0]).strict(read), ensure_ascii=False)
+
+        return parse(_LITERAL_OR_PATH.sub(replace, self.text))
 
     def lenient(self, scope: Mapping[str, Any]) -> Any:
         """Its value for a service's reply, which leaves out what does not apply. That is read as null."""
@@ -91,7 +104,7 @@ def value_at(value: Any, path: Path, start: int = 0) -> Any:
                 hint = suggest(str(key), map(str, value))
             else:
                 length = f" of {len(value)}" if isinstance(value, list) else ""
-                hint = f"{dotted(path[:at])} is {_kind(value)}{length}."
+                hint = f"{dotted(path[:at])} is {kind_of(value)}{length}."
             raise MissingPath(f"there is no {dotted(path[: at + 1])}. {hint}")
         value = inner
     return value
@@ -208,13 +221,13 @@ class _Compiler:
             return self._is_in(left, right) is (name == "in")
         if not self._strict and (left is None or right is None):
             return False
-        if _kind(left) != _kind(right) or _kind(left) not in ("text", "a number"):
+        if kind_of(left) != kind_of(right) or kind_of(left) not in ("text", "a number"):
             raise _mismatch(left, right)
         return bool(_ORDERINGS[name](left, right))
 
     def _is_among(self, value: Any, others: list[Any]) -> bool:
-        kind = _kind(value)
-        alike = [other for other in others if _kind(other) == kind]
+        kind = kind_of(value)
+        alike = [other for other in others if kind_of(other) == kind]
         if self._strict and not alike and value is not None:
             for other in others:
                 if other is not None:
@@ -228,7 +241,7 @@ class _Compiler:
             return value in whole
         if not self._strict and (value is None or whole is None):
             return False
-        raise ExpressionError(f"{_kind(value)} cannot be looked for in {_kind(whole)}")
+        raise ExpressionError(f"{kind_of(value)} cannot be looked for in {kind_of(whole)}")
 
     def _filter(self, name: str, value: Any) -> Any:
         match name, value:
@@ -244,7 +257,7 @@ class _Compiler:
                 return int(value)
             case "int", str() if re.fullmatch(r"\s*[-+]?\d{1,100}\s*", value):
                 return int(value)
-        shown = f"the text {value[:50]!r}" if isinstance(value, str) else _kind(value)
+        shown = f"the text {value[:50]!r}" if isinstance(value, str) else kind_of(value)
         raise ExpressionError(f"| {name} cannot take {shown}")
 
 
@@ -277,7 +290,7 @@ def _is_true(value: Any) -> bool:
     return bool(value)
 
 
-def _kind(value: Any) -> str:
+def kind_of(value: Any) -> str:
     match value:
         case str():
             return "text"
@@ -293,7 +306,7 @@ def _kind(value: Any) -> str:
 
 
 def _mismatch(left: Any, right: Any) -> ExpressionError:
-    kinds = _kind(left), _kind(right)
+    kinds = kind_of(left), kind_of(right)
     advice = (
         ". Add | int to the text, or put the number in quotes" if {*kinds} == {"text", "a number"} else ""
     )

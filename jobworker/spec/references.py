@@ -1,19 +1,24 @@
-"""`${after...}` and `${params...}` in the strings of a spec."""
+"""`${after...}` and `${params...}` in the strings of a spec, and `{"$value": ...}` in place of a value."""
 
-import json
 import re
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Collection, Iterable
 from typing import Any, NamedTuple, Protocol
 
 from jobworker.errors import InvalidSpec, suggest
 from jobworker.job import Json
 from jobworker.spec import MAX_SPEC_BYTES, MAX_SPEC_DEPTH, encode_spec
+from jobworker.spec.expressions import Expression, Path, dotted, parse, value_at
+from jobworker.spec.params import Params
 
 MAX_REFERRED_JOBS = 500
+TYPED = "$value"
 
 Place = tuple[str | int, ...]
 """The keys and indexes that lead to a string of a spec."""
 
+TypedValue = Callable[[Place, Expression], Any]
+
+_NAMES = ("after", "params")
 _FIELDS = ("outputs", "id", "state", "remote_id")
 # Any other `${...}`, and the escape `$${`, belong to whatever reads the spec next.
 _AFTER = re.compile(r"(?<!\$)\$\{after\.(?P<path>[^{}]*)(?P<closed>\})?")
@@ -25,6 +30,7 @@ _NEARLY_AFTER = re.compile(
     rb"(?:(?<!\$)\$\{(?!after\.)\{?|(?<!\$)\{\{(?= *after\.)) *(?i:after|needs|steps)\.([^.{}\"]+)\."
     rb"|(?<!\$)\$\{\{? *([^.{}\"$ ]+)\.outputs\b"
 )
+_ONE_REFERENCE = re.compile(r"\$\{[^{}]*\}")
 # A shell or a service may mean these, so they are a mistake only if nothing else uses the parameter.
 _BARE_PARAM = re.compile(r"(?<!\$)\$\{([\w-]+)\}|\{\{ *(?:params\.)?([\w-]+) *\}\}")
 # Digits pass wherever a backend wants a name, a path's part or a number.
@@ -54,15 +60,54 @@ class Checks(Protocol):
 
     def check_template(self, spec: Json) -> None: ...
 
+    def keeps_types(self, place: Place) -> bool: ...
+
 
 def is_template(text: str) -> bool:
     """Whether it holds a reference of either kind."""
     return bool(re.search(r"(?<!\$)\$\{(after|params)\.", text))
 
 
+def is_typed(value: Any) -> bool:
+    return isinstance(value, dict) and TYPED in value
+
+
+def is_bare(spec: Json, place: Place) -> bool:
+    """Whether the string there is one reference, and nothing else."""
+    return bool(_ONE_REFERENCE.fullmatch(value_at(spec, place)))
+
+
+def read_expression(text: Any) -> Expression:
+    """One of a job's or a workflow's. `references_of` checks the jobs that it names."""
+    if not isinstance(text, str):
+        raise InvalidSpec("an expression is text, such as after.count.outputs.rows. Put it in quotes")
+    if is_template(text):
+        raise InvalidSpec(
+            f"{text[:200]!r}: an expression has no ${{...}}. Write the path bare, as params.day"
+        )
+    return parse(text, _NAMES)
+
+
+def reference_to(path: Path, names: Collection[str], place: Place = ()) -> Reference:
+    """`path` starts with "after"."""
+    name, field, *within = *map(str, path[1:]), *[""] * (3 - len(path))
+    shown = f"${{{dotted(path)[:200]}}}"
+    if name not in names:
+        hint = suggest(name, names) if names else ""
+        advice = hint if hint.endswith("?") else f"Add it, under that name. {hint}".rstrip()
+        raise InvalidSpec(f"{shown} refers to {name[:200]!r}, which is not named in `after`. {advice}")
+    if field not in _FIELDS or (within and field != "outputs") or "" in within:
+        raise InvalidSpec(f"{shown}: after the name comes .outputs.PATH, .id, .state or .remote_id")
+    return Reference(place, name, field, within)
+
+
+def references_of(expression: Expression, names: Collection[str], place: Place = ()) -> list[Reference]:
+    return [reference_to(path, names, place) for path in expression.paths if path[0] == "after"]
+
+
 def may_refer(text: bytes) -> bool:
     """A quick test of a spec's JSON, so that one without references is never walked."""
-    return b"${after." in text
+    return b"${after." in text or b'"$value":' in text
 
 
 def checked_spec(backend: Checks, spec: Json, after: Collection[str] = ()) -> bytes:
@@ -79,17 +124,24 @@ def checked_spec(backend: Checks, spec: Json, after: Collection[str] = ()) -> by
     if not may_refer(text):
         backend.check(spec)
         return text
+    _check_top(spec)
     backend.check_template(spec)
     unknown = {_STAND_IN, *(reference.field_of_spec for reference in references_in(spec, after))}
+    rehearsed = fill_after(spec, after, lambda _: _STAND_IN, _stand_in)
     try:
-        backend.check(fill_after(spec, after, lambda _: _STAND_IN))
+        backend.check(rehearsed)
     except InvalidSpec as error:
         if not any(re.search(rf"(?<!\w){re.escape(word)}(?!\w)", str(error)) for word in unknown):
             raise
     return text
 
 
-def fill_params(value: Any, params: Mapping[str, str]) -> Any:
+def fill_params(value: Any, params: Params) -> Any:
+    def typed(_: Place, expression: Expression) -> Any:
+        if expression.names <= {"params"}:
+            return expression.strict(params.read)
+        return {TYPED: expression.bound("params", params.read).text}
+
     def value_of(_: Place, found: re.Match[str]) -> str:
         name = found["path"].strip()
         if found[0].startswith("${params.") and name not in params:
@@ -100,7 +152,21 @@ def fill_params(value: Any, params: Mapping[str, str]) -> Any:
             raise InvalidSpec(f"{found[0][:200]!r} is not a reference. Did you mean {right!r}?")
         return params[name]
 
-    return _fill(value, _PARAMS, value_of)
+    return _fill(value, _PARAMS, value_of, typed)
+
+
+def check_params_keep_types(backend: Checks, spec: Json, params: Params) -> None:
+    """Refuse a parameter that would turn into text where its type matters. `spec` is as it was written."""
+
+    def check(place: Place, found: re.Match[str]) -> str:
+        name = found["path"]
+        is_alone = name in params and backend.keeps_types(place) and is_bare(spec, place)
+        if is_alone and not isinstance(params.read(("params", name)), str):
+            raise InvalidSpec(f'{found[0]} would arrive as text. Write {{"$value": "params.{name}"}}')
+        return ""
+
+    _check_top(spec)
+    _fill(spec, _PARAMS, check, lambda *_: None)
 
 
 def check_params_used(texts: Iterable[str], params: Collection[str]) -> None:
@@ -118,9 +184,15 @@ def check_params_used(texts: Iterable[str], params: Collection[str]) -> None:
             raise InvalidSpec(f"{written[:200]!r} is not a reference. Did you mean '${{params.{name}}}'?")
 
 
-def fill_after(spec: Any, names: Collection[str], value_of: Callable[[Reference], str]) -> Any:
+def fill_after(
+    spec: Any, names: Collection[str], value_of: Callable[[Reference], str], typed: TypedValue
+) -> Any:
     """`names` are those of the job's `after`. A reference to any other is refused."""
-    return _fill(spec, _AFTER, lambda place, found: value_of(_reference(place, found["path"], names)))
+
+    def text_of(place: Place, found: re.Match[str]) -> str:
+        return value_of(reference_to(("after", *found["path"].split(".")), names, place))
+
+    return _fill(spec, _AFTER, text_of, typed)
 
 
 def references_in(spec: Any, names: Collection[str]) -> list[Reference]:
@@ -130,17 +202,32 @@ def references_in(spec: Any, names: Collection[str]) -> list[Reference]:
         found.append(reference)
         return ""
 
-    fill_after(spec, names, note)
+    fill_after(
+        spec, names, note, lambda place, expression: found.extend(references_of(expression, names, place))
+    )
     if len({reference.name for reference in found}) > MAX_REFERRED_JOBS:
         raise InvalidSpec(f"the spec refers to over {MAX_REFERRED_JOBS} jobs. Let them write to one folder")
     return found
 
 
-def as_text(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+def _check_top(spec: Json) -> None:
+    if is_typed(spec):
+        raise InvalidSpec(
+            "$value cannot be the whole spec, or data would choose what runs. Use it for fields"
+        )
 
 
-def _fill(value: Any, pattern: re.Pattern[str], value_of: Callable[[Place, re.Match[str]], str]) -> Any:
+def _stand_in(_: Place, expression: Expression) -> str:
+    if "params" in expression.names:
+        raise InvalidSpec(f"{expression.text[:200]!r}: params is only for a workflow's submit")
+    if not expression.names:
+        raise InvalidSpec(f"{expression.text[:200]!r} reads no other job. Write the value itself")
+    return _STAND_IN
+
+
+def _fill(
+    value: Any, pattern: re.Pattern[str], value_of: Callable[[Place, re.Match[str]], str], typed: TypedValue
+) -> Any:
     """A copy with each match replaced, in one pass, so that no value is expanded again."""
     room = MAX_SPEC_BYTES
 
@@ -158,6 +245,10 @@ def _fill(value: Any, pattern: re.Pattern[str], value_of: Callable[[Place, re.Ma
             return pattern.sub(lambda found: replace(place, found), item)
         if len(place) > 2 * MAX_SPEC_DEPTH:
             return item  # The check of the spec or the option refuses it.
+        if is_typed(item):
+            if len(item) > 1:
+                raise InvalidSpec("$value must be the only key of its object")
+            return typed(place, read_expression(item[TYPED]))
         if isinstance(item, dict):
             return {key: walk(inner, (*place, key)) for key, inner in item.items()}
         if isinstance(item, list | tuple):
@@ -165,16 +256,3 @@ def _fill(value: Any, pattern: re.Pattern[str], value_of: Callable[[Place, re.Ma
         return item
 
     return walk(value, ())
-
-
-def _reference(place: Place, text: str, names: Collection[str]) -> Reference:
-    name, _, rest = text.partition(".")
-    field, *path = rest.split(".")
-    shown = f"${{after.{text[:200]}}}"
-    if name not in names:
-        hint = suggest(name, names) if names else ""
-        advice = hint if hint.endswith("?") else f"Add it, under that name. {hint}".rstrip()
-        raise InvalidSpec(f"{shown} refers to {name[:200]!r}, which is not named in `after`. {advice}")
-    if field not in _FIELDS or (path and field != "outputs") or "" in path:
-        raise InvalidSpec(f"{shown}: after the name comes .outputs.PATH, .id, .state or .remote_id")
-    return Reference(place, name, field, path)

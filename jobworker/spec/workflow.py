@@ -1,11 +1,13 @@
 """A workflow's definition, read from a mapping or a file and checked."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import cache, partial
 from graphlib import CycleError, TopologicalSorter
 from os import PathLike, fspath
+from pathlib import Path
 from typing import Any
 
 from pydantic import Field, Strict, TypeAdapter, ValidationError
@@ -15,7 +17,8 @@ from jobworker.job import Json
 from jobworker.settings import Table, explain
 from jobworker.spec import encode_spec
 from jobworker.spec.options import Options
-from jobworker.spec.references import as_text, check_params_used, fill_params
+from jobworker.spec.params import Params
+from jobworker.spec.references import TYPED, check_params_used, fill_params
 
 MAX_STEPS = 20_000
 MAX_LINKS = 200_000
@@ -23,7 +26,9 @@ MAX_WORKFLOW_BYTES = 64 * 1024 * 1024
 MAX_FILE_BYTES = 16 * 1024 * 1024
 
 _NAME = re.compile(r"[\w-]{1,200}")
-_SHAPE = "a workflow is one object, with name, steps and perhaps params"
+_SHAPE = "a workflow is one object, with name, steps and perhaps params and defaults"
+_TYPED_KEY = f'"{TYPED}":'
+_NO_DEFAULTS = {"after", "name", "key", "on_existing"}
 # These come as text from a parameter, and from YAML such as `yes`, `+5` or `1.50`.
 _TYPED_OPTIONS: dict[str, Any] = {
     name: field.annotation for name, field in Options.model_fields.items() if Strict() in field.metadata
@@ -33,6 +38,7 @@ _TYPED_OPTIONS: dict[str, Any] = {
 class _Top(Table):
     name: str = Field(min_length=1, max_length=250)
     params: dict[str, Any] | None = None
+    defaults: dict[str, Any] | None = None
     steps: dict[str, Any]
 
 
@@ -44,7 +50,7 @@ class Step:
     """The steps that it runs after, by the names that its spec calls them."""
     options: Json
 
-    def filled(self, params: Mapping[str, str]) -> tuple[Json, Json]:
+    def filled(self, params: Params) -> tuple[Json, Json]:
         """Its spec and its options, with `${params...}` filled in."""
         encode_spec(self.spec)  # It refuses what is too deep or too large to walk.
         options = {
@@ -66,8 +72,7 @@ class Definition:
     steps: dict[str, Step]
     """Each stands behind those that it runs after."""
 
-    def values(self, given: Mapping[str, Any] | None) -> dict[str, str]:
-        """Every parameter's value, as the text that takes the place of its references."""
+    def values(self, given: Mapping[str, Any] | None) -> Params:
         if not isinstance(given, Mapping | None):
             raise InvalidOption('params is a mapping, such as {"day": "2026-01-31"}')
         values = dict(self.params)
@@ -85,12 +90,11 @@ class Definition:
             encode_spec(values)
         except InvalidSpec as error:
             raise InvalidOption(str(error).replace("spec", "params", 1)) from None
-        texts = {name: as_text(value) for name, value in values.items()}
+        texts = Params(values, self.params)
         for name, text in texts.items():
-            if "${after." in text:
-                raise InvalidOption(
-                    f"the parameter {name!r} holds ${{after...}}. Write that in the step's spec"
-                )
+            if "${after." in text or _TYPED_KEY in text:
+                found = "${after...}" if "${after." in text else TYPED
+                raise InvalidOption(f"the parameter {name!r} holds {found}. Write that in the step's spec")
         return texts
 
     def check_params_used(self) -> None:
@@ -101,12 +105,15 @@ class Definition:
 WorkflowSource = Definition | Mapping[str, Any] | str | PathLike[str]
 
 
-def read_workflow(source: WorkflowSource) -> Definition:
-    """Raises `InvalidSpec`, naming the step. Specs and options are checked when it is submitted."""
+def read_workflow(source: WorkflowSource, folder: Path | None = None) -> Definition:
+    """Raises `InvalidSpec`, naming the step. Specs and options are checked when it is submitted.
+
+    A mapping may come from the network, so it has a `spec_file` read only if a `folder` is given.
+    """
     if isinstance(source, Definition):
         return source
     if isinstance(source, Mapping):
-        return _definition(source)
+        return _definition(source, folder)
     if not isinstance(source, str | PathLike):
         raise InvalidSpec(f"{_SHAPE}, or the path of a file that holds one")
     if isinstance(source, str) and "\n" in source:
@@ -120,12 +127,12 @@ def read_workflow(source: WorkflowSource) -> Definition:
     kind = Kind("workflow", _SHAPE, MAX_FILE_BYTES, MAX_FILE_BYTES, in_workflow)
     content = read_file(fspath(source), dict, kind)
     try:
-        return _definition(content)
+        return _definition(content, Path(source).parent)
     except InvalidSpec as error:
         raise InvalidSpec(f"{fspath(source)}: {error}") from None
 
 
-def _definition(content: Mapping[str, Any]) -> Definition:
+def _definition(content: Mapping[str, Any], folder: Path | None) -> Definition:
     if isinstance(content.get("steps"), list):
         raise InvalidSpec(
             "steps is an object, not a list. Write each step under its name, as `ingest: {...}`"
@@ -140,10 +147,14 @@ def _definition(content: Mapping[str, Any]) -> Definition:
         raise InvalidSpec("a workflow's name takes no parameter. Tell its runs apart by a key or a label")
     if not 0 < len(top.steps) <= MAX_STEPS:
         raise InvalidSpec(f"a workflow has from 1 to {MAX_STEPS:,} steps, and this has {len(top.steps):,}")
+    defaults, spec_in = top.defaults or {}, cache(partial(_read_spec_file, folder))
+    allowed = {"connection", *Options.model_fields} - _NO_DEFAULTS
+    for option in sorted(defaults.keys() - allowed):
+        raise InvalidSpec(f"defaults takes no {option[:200]!r}. {suggest(option, allowed)}")
     steps, links = {}, 0
     for name, table in top.steps.items():
         try:
-            steps[name] = _step(name, table, top.steps)
+            steps[name] = _step(name, _written_out(table, defaults, spec_in), top.steps)
         except InvalidSpec as error:
             raise InvalidSpec(f"step {name[:200]!r}: {error}") from None
         if (links := links + len(steps[name].after)) > MAX_LINKS:
@@ -154,11 +165,35 @@ def _definition(content: Mapping[str, Any]) -> Definition:
     return Definition(top.name, top.params or {}, {name: steps[name] for name in _in_order(steps)})
 
 
-def _step(name: str, table: Any, known: Mapping[str, Any]) -> Step:
-    if not _NAME.fullmatch(name):
-        raise InvalidSpec("a step's name has up to 200 letters, digits, hyphens and underscores")
+def _written_out(table: Any, defaults: Json, spec_in: Callable[[str], Json]) -> Json:
+    """A step's table with the defaults and its file's spec in it, so that it can be published as it is."""
     if not isinstance(table, Mapping):
         raise InvalidSpec("a step is an object with a connection and a spec")
+    whole = {**defaults, **table}
+    if "when" not in table and table.get("after") is None:
+        whole.pop("when", None)
+    if isinstance(defaults.get("labels"), Mapping) and isinstance(table.get("labels"), Mapping):
+        whole["labels"] = {**defaults["labels"], **table["labels"]}
+    if (file := whole.pop("spec_file", None)) is not None:
+        if "spec" in whole:
+            raise InvalidSpec("give spec or spec_file, not both")
+        if not (isinstance(file, str | PathLike) and fspath(file).isprintable()):
+            raise InvalidSpec("spec_file is the path of a file")
+        whole["spec"] = spec_in(fspath(file))
+    return whole
+
+
+def _read_spec_file(folder: Path | None, file: str) -> Json:
+    if folder is None:
+        raise InvalidSpec("spec_file is not read over the API. Send the file's content as spec")
+    from jobworker.spec.files import read_spec
+
+    return read_spec(folder / file)
+
+
+def _step(name: str, table: Json, known: Mapping[str, Any]) -> Step:
+    if not _NAME.fullmatch(name):
+        raise InvalidSpec("a step's name has up to 200 letters, digits, hyphens and underscores")
     for needed in ("connection", "spec"):
         if table.get(needed) is None:
             raise InvalidSpec(f"{needed} is missing. The step has: {', '.join(map(str, table)) or 'nothing'}")

@@ -20,7 +20,7 @@ _ANY_SERVICE = ConnectionSettings(kind="scripted", url="https://service.invalid"
 _KINDS = ("databricks", "beast", "kubernetes", "pai-dlc")
 # These make no call, so the real backend answers them, and a test meets the rules that production does.
 _RULES = (
-    *("check", "check_template", "literal", "is_code", "warnings", "preview"),
+    *("check", "check_template", "literal", "is_code", "keeps_types", "warnings", "preview"),
     *("privileged", "runs_commands", "runs_in_notice"),
 )
 

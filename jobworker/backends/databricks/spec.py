@@ -12,7 +12,7 @@ from jobworker.backends.databricks.settings import DatabricksSettings
 from jobworker.backends.databricks.templates import Templates
 from jobworker.errors import InvalidSpec, suggest
 from jobworker.job import Json
-from jobworker.spec.references import as_text
+from jobworker.spec.params import as_text
 
 ADDITIONS_KEY = "jobworker"
 

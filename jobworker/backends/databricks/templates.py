@@ -7,7 +7,7 @@ from typing import Any
 from jobworker.backends.code import check_no_template, is_within_text, value_at
 from jobworker.errors import InvalidSpec, suggest
 from jobworker.job import Json
-from jobworker.spec.references import as_text
+from jobworker.spec.params import as_text
 
 _REFERENCE = re.compile(r"\$\$\{|\$\{(?P<name>[^{}]*)(?P<closed>\})?")
 # An output that ends in `$` would escape this template, or make one of the brace.

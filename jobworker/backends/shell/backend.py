@@ -16,7 +16,7 @@ from jobworker.backends.shell.watch import Watch
 from jobworker.errors import Denied, InvalidSpec, RunMissing, Unreachable
 from jobworker.job import Json, State
 from jobworker.redaction import MASK, excerpt, redact, start_of
-from jobworker.spec.references import is_template
+from jobworker.spec.references import is_template, is_typed
 
 _MOST_OUTPUT_BYTES = 1024 * 1024
 _PAGE_BYTES = 1024 * 1024
@@ -49,8 +49,11 @@ class ShellBackend(Backend[ShellSettings]):
     def check_template(self, spec: Json) -> None:
         """An output in a command's code is checked once its value is known, which a parameter's never is."""
         words = spec["command"] if isinstance(spec.get("command"), list) else []
-        in_code = ("${params." in str(word) and is_code_in(words, at) for at, word in enumerate(words))
-        if is_template(str(spec.get("script"))) or any(in_code):
+        unchecked = (at for at, word in enumerate(words) if is_typed(word) or "${params." in str(word))
+        script = spec.get("script")
+        if is_typed(spec.get("command")):
+            raise InvalidSpec("$value cannot be a whole command, which could hold a script. Use it for words")
+        if is_typed(script) or is_template(str(script)) or any(is_code_in(words, at) for at in unchecked):
             raise InvalidSpec(
                 "a reference in a script would be read as code. Pass it in env, as "
                 '`env: { DAY: "${params.day}" }`, and write "$DAY" in the script'
@@ -61,6 +64,9 @@ class ShellBackend(Backend[ShellSettings]):
             case ["command", int(index)]:
                 return is_code_in(spec["command"], index)
         return False
+
+    def keeps_types(self, place: Sequence[str | int]) -> bool:
+        return place[0] == "args"
 
     def preview(self, submission: Submission) -> Request:
         shown = {name: value if isinstance(value, str) else MASK for name, value in self.settings.env.items()}

@@ -46,9 +46,13 @@ def in_slice(keys: Keys, text: str) -> Any:
 
 def in_workflow(keys: Keys, text: str) -> Any:
     match keys:
+        case ("defaults", *within):
+            return in_workflow(("steps", "", *within), text)
         case ("steps", _, "labels", _):
             return _as_text(text) or ""
         case ("name",) | ("steps", _, "name" | "connection" | "after" | "retry_on" | "dimensions", *_):
+            return _as_text(text)
+        case ("steps", _, "if" | "spec_file"):
             return _as_text(text)
         case ("steps", _, "slices", *_):
             return in_slice(keys[3:], text)
