@@ -27,6 +27,7 @@ from jobworker.celery.errbacks import forwarding_backend, send_errbacks
 from jobworker.engine.turn import INTERRUPTIONS, Turn
 from jobworker.errors import InvalidOption, JobFailed, OutputsUnavailable
 from jobworker.job import Json, Record, State
+from jobworker.sinks.workflow_event import workflow_event_data
 from jobworker.store import Store
 from jobworker.store.jobs import NewWaiter
 from jobworker.store.scripts import milliseconds
@@ -191,10 +192,12 @@ def _result_is_used(request: Any) -> bool:
 
 def _argsrepr(job: Record) -> str:
     """Flower would show the arguments, and with them the spec."""
-    return f"(<job {job.id}>,)"
+    return f"(<{job.about} {job.id}>,)"
 
 
 def _as_json(waiter: Waiter, job: Record) -> dict[str, Any]:
+    if job.about == "workflow":
+        return {**json.loads(waiter.spec), **workflow_event_data(job)}
     return {**Snapshot(job, {}).as_dict(json.loads(waiter.spec)), "outputs": waiter.decoded_outputs}
 
 

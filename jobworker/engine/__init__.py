@@ -58,7 +58,7 @@ class Engine:
             self.add_lane("poll", name, PollLane(name, config, store, self.connections))
             self.add_lane("stop", name, CancelLane(name, config, store, self.connections))
         self.add_lane("continue", "dependents", StoreLane(store.dependencies.work_off_notes))
-        self.add_lane("continue", "workflows", StoreLane(store.workflows.finish_abandoned))
+        self.add_lane("continue", "workflows", StoreLane(store.workflows.do_next_duty))
         self._scheduling = Scheduling(config, store)
         self._sinks: dict[str, LazySink[Sink[Any]]] = {}
         for name, settings in config.sinks.items():

@@ -12,12 +12,13 @@ import msgspec
 from pydantic import Field, field_validator
 
 from jobworker.errors import CredentialError, TooLarge
-from jobworker.job import Record, timestamp
+from jobworker.job import Json, Record, timestamp
 from jobworker.redaction import conceal
 from jobworker.settings import Secret, TextOrSecret, one_or_many
 from jobworker.sinks.address import STALE_CREDENTIAL
 from jobworker.sinks.base import Sink
 from jobworker.sinks.hooks import HookSettings, failure_of
+from jobworker.sinks.workflow_event import workflow_event_data
 
 MAX_BODY_BYTES = 1024 * 1024
 _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
@@ -86,26 +87,6 @@ class _Data(msgspec.Struct, omit_defaults=True, gc=False):
     scheduled_time: str | None = None
 
 
-class _WorkflowData(msgspec.Struct, gc=False):
-    id: str
-    sequence: int
-    state: str
-    name: str | None
-    key: str | None
-    labels: msgspec.Raw
-    step: str | None
-    step_id: str | None
-    failed_steps: int
-    url: str | None
-    error: str | None
-    error_kind: str | None
-    error_code: str | None
-    created_at: str
-    ended_at: str | None
-    late: bool
-    scheduled_time: str | None
-
-
 class _Event(msgspec.Struct, kw_only=True, gc=False):
     specversion: str = "1.0"
     id: str
@@ -113,7 +94,7 @@ class _Event(msgspec.Struct, kw_only=True, gc=False):
     type: str
     subject: str
     time: str
-    data: _Data | _WorkflowData
+    data: _Data | Json
 
 
 class WebhookSink(Sink[WebhookSettings]):
@@ -160,29 +141,7 @@ def _event(change: Record, source: str) -> _Event:
         type=f"jobworker.{change.about}.{change.event or change.state}",
         subject=change.id,
         time=timestamp(change.changed_at),
-        data=_workflow_data(change) if change.about == "workflow" else _job_data(change),
-    )
-
-
-def _workflow_data(change: Record) -> _WorkflowData:
-    return _WorkflowData(
-        id=change.id,
-        sequence=change.sequence,
-        state=change.state,
-        name=change.name,
-        key=change.key,
-        labels=msgspec.Raw(change.labels_json),
-        step=change.step,
-        step_id=change.step_id,
-        failed_steps=change.failed_steps,
-        url=change.url,
-        error=change.error,
-        error_kind=change.error_kind,
-        error_code=change.error_code,
-        created_at=timestamp(change.created_at),
-        ended_at=timestamp(change.ended_at) if change.ended_at else None,
-        late=change.late,
-        scheduled_time=timestamp(change.scheduled_at) if change.scheduled_at else None,
+        data=workflow_event_data(change) if change.about == "workflow" else _job_data(change),
     )
 
 

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple, TypeVar, get_args
 import msgspec
 
 from jobworker.errors import ScriptError, StoreUnavailable
-from jobworker.job import State, cancel_rank
+from jobworker.job import Milliseconds, Slice, State, cancel_rank
 from jobworker.store.firings import Firing, Overtaken
 from jobworker.store.jobs import Jobs, NewJob
 from jobworker.store.scripts import Scripts, Subject, Text, in_batches, in_weighed_batches, script
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 
 _JOBS_A_PAGE, _BYTES_A_PAGE = 100, 1024 * 1024
-# A worker takes over once a producer has made no page's jobs for this many milliseconds.
+# A worker takes over after this many milliseconds: from a producer that makes no more jobs, or from a cancel.
 _PATIENCE = 10_000
 
 WorkflowState = Literal["running", "succeeded", "failed", "cancelled"]
@@ -35,6 +35,13 @@ class Head(msgspec.Struct):
     key: str | None
     labels: dict[str, str]
     params: dict[str, str]
+
+
+class WorkflowOptions(msgspec.Struct, frozen=True, omit_defaults=True):
+    warn_after: Milliseconds | None = None
+    deadline: Milliseconds | None = None
+    on_end: str | None = None
+    """A Celery signature as JSON."""
 
 
 class StoredStep(msgspec.Struct, array_like=True):
@@ -69,6 +76,9 @@ class WorkflowSnapshot(NamedTuple):
     state: WorkflowState
     changed_at: int
     """When it came into that state."""
+    stop: str | None
+    """`cancel` or `deadline`, from the request to stop it until it has ended."""
+    late: bool
 
 
 class Committed(msgspec.Struct):
@@ -90,6 +100,13 @@ class _Stored(msgspec.Struct):
     whole: bool
     state: str
     changed_at: int
+    late: bool
+    stop: str | None = None
+
+
+class _Duty(msgspec.Struct):
+    id: str
+    left: Literal["make jobs", "stop steps"] | None = None
 
 
 class _Heads(msgspec.Struct):
@@ -110,13 +127,18 @@ class Workflows(Subject):
         steps: Sequence[StoredStep],
         jobs: Sequence[NewStep],
         firing: Firing | None = None,
+        options: WorkflowOptions | None = None,
     ) -> Committed:
         """Each job must stand behind its upstream jobs. Where the key is taken, gives that workflow."""
         pages = list(in_weighed_batches(jobs, _JOBS_A_PAGE, _BYTES_A_PAGE, lambda step: step.size))
         for number, page in enumerate(pages):
             self._add_page(head.id, number, Text(msgspec.msgpack.encode(page)))
         texts = Text(msgspec.json.encode(head)), Text(msgspec.json.encode(steps))
-        committed = self._commit(head.id, *texts, digest, len(pages), _PATIENCE, head.key, firing)
+        names = {way.connection for step in jobs for way in step.job.slices or [Slice(step.connection)]}
+        slices, options = list(map(Slice, sorted(names))), options or WorkflowOptions()
+        committed = self._commit(
+            head.id, *texts, digest, len(pages), _PATIENCE, slices, options, head.key, firing
+        )
         if committed is None:
             raise StoreUnavailable(
                 "Redis lost a part of the workflow, so none of it is stored. Submit it again."
@@ -135,11 +157,17 @@ class Workflows(Subject):
                 self._jobs.create(connection, [(step.job, step.specs) for step in group])
             number = page.number + 1
 
-    def finish_abandoned(self) -> bool:
-        """Finish one workflow whose producer has died. Returns whether there was one."""
-        if workflow_id := self._read_abandoned():
-            self.make_jobs(workflow_id)
-        return workflow_id is not None
+    def do_next_duty(self) -> bool:
+        """Serve one workflow whose time has run out, or whose producer has died. False if there is none."""
+        duty = self._claim_duty(_PATIENCE)
+        if duty and duty.left:
+            self.make_jobs(duty.id)
+        if duty and duty.left == "stop steps":
+            workflow = self.readable(duty.id)
+            pages = list(in_batches(_to_stop(workflow) if workflow else [], _JOBS_A_PAGE)) or [[]]
+            for page in pages:
+                self._stop_steps(duty.id, page, page is pages[-1])
+        return duty is not None
 
     def read(self, workflow_id: str) -> WorkflowSnapshot | None:
         return self._with_jobs(self._read_workflow(id=workflow_id))
@@ -181,11 +209,11 @@ class Workflows(Subject):
 
     def cancel(self, workflow: WorkflowSnapshot, problems: dict[str, str] | None = None) -> None:
         """`problems` are by connection."""
+        self._request_cancel(workflow.id, _PATIENCE)
         if not workflow.whole:
             self.make_jobs(workflow.id)
             workflow = self.read(workflow.id) or workflow
-        records = sorted((job.record for job in workflow.jobs.values()), key=cancel_rank)
-        self._jobs.cancel_many([record.id for record in records], problems or {})
+        self._jobs.cancel_many(_to_stop(workflow), problems or {})
 
     def retry(self, workflow: WorkflowSnapshot) -> list[str]:
         """Queue the jobs that ended badly of themselves, and so those behind them. Gives their ids."""
@@ -214,6 +242,8 @@ class Workflows(Subject):
             # A damaged state must not pass for an ending.
             state=next((state for state in get_args(WorkflowState) if state == stored.state), "running"),
             changed_at=stored.changed_at,
+            stop=stored.stop,
+            late=stored.late,
         )
 
     @script("workflows/add_page", "new work")
@@ -228,6 +258,8 @@ class Workflows(Subject):
         digest: str,
         pages: int,
         patience: int,
+        slices: list[Slice],
+        options: WorkflowOptions,
         key: str | None = None,
         firing: Firing | None = None,
     ) -> Committed | None: ...
@@ -235,8 +267,14 @@ class Workflows(Subject):
     @script("workflows/next_page")
     def _next_page(self, id: str, number: int, patience: int) -> _Page | None: ...
 
-    @script("workflows/read_abandoned", "read")
-    def _read_abandoned(self) -> str | None: ...
+    @script("workflows/claim_duty")
+    def _claim_duty(self, patience: int) -> _Duty | None: ...
+
+    @script("workflows/request_cancel")
+    def _request_cancel(self, id: str, patience: int) -> None: ...
+
+    @script("workflows/stop_steps")
+    def _stop_steps(self, id: str, jobs: Sequence[str], is_last: bool) -> None: ...
 
     @script("workflows/read", "read")
     def _read_workflow(self, id: str | None = None, key: str | None = None) -> _Stored | None: ...
@@ -246,6 +284,12 @@ class Workflows(Subject):
 
     @script("workflows/inspect")
     def _inspect_workflow(self, id: str, jobs: Sequence[str], repair: bool, is_last: bool) -> bool: ...
+
+
+def _to_stop(workflow: WorkflowSnapshot) -> list[str]:
+    """The ids of the steps that a cancel or a deadline stops, in an order that lets none of them start."""
+    records = sorted((job.record for job in workflow.jobs.values()), key=cancel_rank)
+    return [record.id for record in records]
 
 
 def _decode(workflow_id: str, text: bytes, kind: type[T]) -> T:

@@ -50,7 +50,7 @@ OF_A_JOB = (
 class Judge:
     def __init__(self, world):
         self.world = world
-        self.events = defaultdict(list)
+        self.events, self._workflow_events = defaultdict(list), defaultdict(list)
         self._seen, self._placed, self._retried = 0, set(), set()
 
     def check(self):
@@ -85,6 +85,8 @@ class Judge:
         ]
         assert not orphans, "orphans"
         assert world.completed == world.waiting, "a waiter was never completed"
+        endings = [event for events in self._workflow_events.values() for event in events if event != "late"]
+        assert len(world.on_ends) == len(endings), "a workflow's on_end was not sent once for each ending"
         every = {(id, event[0]) for id, events in self.events.items() for event in events}
         for sink in SINKS:
             assert world.taken[sink] == every, f"{sink} missed changes"
@@ -109,6 +111,9 @@ class Judge:
         assert head <= min(int(self.keys[f"lane:deliver:{sink}"]["cursor"]) for sink in SINKS)
         for event in map(json.loads, outbox[self._seen - head :]):
             told, change = self.events[event["id"]], (event["sequence"], event["state"], event["attempt"])
+            if event.get("about") == "workflow":
+                assert event["sequence"] == len(told) + 1, f"a workflow's event is lost or doubled: {event}"
+                self._workflow_events[event["id"]].append(event["event"])
             if "\n" in event.get("held", ""):  # A stuck job, with a remedy.
                 assert (change, event["state"] in ENDED) == (told[-1], False)
             else:
@@ -168,8 +173,9 @@ class Judge:
         assert {id for _, id in self._members("label")} == {id for id, job in jobs if "labels_json" in job}
         assert sorted(self.families["key"].values()) == [id for id, job in jobs if "key" in job]
         assert set(self.keys.get("with-strays", ())) == set(self.families["strays"])
+        owners = {*self.jobs, *self.families["workflow"]}
         for family in OF_A_JOB:
-            assert self.families[family].keys() <= self.jobs.keys(), f"a {family} key has no job"
+            assert self.families[family].keys() <= owners, f"a {family} key has no job"
 
     def _each_job_waits_in_one_place(self):
         leases = self.keys.get("leases", {})
@@ -343,6 +349,17 @@ class Judge:
             else:
                 expected = "cancelled" if "cancelled" in states else "succeeded"
             assert workflow["state"] == expected, f"workflow {id} is {workflow['state']} with {states}"
+            last_told, due = self._workflow_events[id][-1:], self.keys.get("due:continue:workflows", {})
+            if expected in ENDED:
+                assert last_told == [expected], f"the ending of workflow {id} was not told"
+                assert not {"stop", f"stop:{id}", f"late:{id}"} & {*workflow, *due}, f"{id} has a timer left"
+                continue
+            if "warn_after" in workflow:
+                assert f"late:{id}" in due or last_told == ["late"], f"workflow {id} would never be late"
+            if "deadline" in workflow or "stop" in workflow:
+                steps = (self.jobs[job_id] for _, job_id, _ in json.loads(workflow["steps"]))
+                is_stopping = all(job["state"] in ENDED or "stop" in job for job in steps)
+                assert f"stop:{id}" in due or is_stopping, f"nothing will stop workflow {id}"
 
     def _runs_are_single_and_followed(self):
         """Where a call came late there may be a stray for a while, so only the end judges those jobs."""

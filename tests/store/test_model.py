@@ -15,7 +15,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule, run_sta
 from jobworker import ScriptError
 from jobworker.job import Slice
 from jobworker.store.jobs import NewJob, NewWaiter
-from jobworker.store.workflows import Head, NewStep, StoredStep
+from jobworker.store.workflows import Head, NewStep, StoredStep, WorkflowOptions
 from tests.store.bench import EARLY_CONVOYS, Bench
 from tests.store.invariants import ENDED, Judge
 from tests.store.world import LEASE, MAX_ACTIVE, NO_PATROL, RETENTION, RULE_SETS, SINKS, World
@@ -47,6 +47,7 @@ new_jobs = st.fixed_dictionaries(
         "slices": st.none() | st.lists(slices, min_size=1, max_size=3),
     }
 )
+limits = st.fixed_dictionaries({"warn_after": durations, "deadline": durations})
 picks = st.integers(0, 11)
 upstreams = st.tuples(st.lists(picks, min_size=1, max_size=3), st.sampled_from(["succeeded", "ended"]))
 seeds = st.integers(0, 2**32)
@@ -87,7 +88,7 @@ class Fleet(RuleBasedStateMachine):
         if waiter:
             self.world.waiting.add(waiter.task)
 
-    def store_workflow(self, jobs, *, in_a_row=False):
+    def store_workflow(self, jobs, *, in_a_row=False, **limits):
         steps, name = [], f"workflow-{next(self.numbers)}"
         for connection, fields in jobs:
             job = NewJob(f"job-{next(self.numbers)}", **fields | {"key": None}, workflow=name)
@@ -96,7 +97,8 @@ class Fleet(RuleBasedStateMachine):
                 job.run_after({before: before}, when)
             steps.append(NewStep(connection, job, [b"{}"] * len(job.slices or [0])))
         stored = [StoredStep(step.job.id, step.job.id, []) for step in steps]
-        self.store.workflows.create(Head(name, name, None, {}, {}), "digest", stored, steps)
+        options = WorkflowOptions(on_end="{}", **limits)
+        self.store.workflows.create(Head(name, name, None, {}, {}), "digest", stored, steps, options=options)
 
     @initialize(
         jobs=st.lists(st.tuples(connections, new_jobs), min_size=3, max_size=8),
@@ -124,6 +126,20 @@ class Fleet(RuleBasedStateMachine):
                 ids = sorted({self.job(-1 - pick)["id"] for pick in some})
                 self.store_job(connection, fields | {"key": None}, after=(ids, when))
         self.go_on(dice, moves=20)
+
+    @rule(steps=st.lists(st.tuples(connections, new_jobs), min_size=2, max_size=2), limits=limits, dice=seeds)
+    def create_workflow(self, steps, limits, dice):
+        self.store_workflow(steps, in_a_row=dice % 2, **limits)
+        self.go_on(dice)
+
+    @rule(pick=picks, killed=st.booleans(), dice=seeds)
+    def cancel_workflow(self, pick, killed, dice):
+        workflow_id = self.job(pick, lambda job: "workflow" in job).get("workflow", "gone")
+        if killed:
+            self.store.workflows._request_cancel(workflow_id, 1000)
+        elif workflow := self.store.workflows.read(workflow_id):
+            self.store.workflows.cancel(workflow)
+        self.go_on(dice)
 
     @rule(connection=connections, run_timeout=durations, dice=seeds)
     def follow_anothers_run(self, connection, run_timeout, dice):

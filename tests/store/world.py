@@ -93,7 +93,7 @@ class World:
         self.last_states = {}
         """As of the last check, also of the jobs that are gone."""
         self.offered, self.taken = defaultdict(dict), defaultdict(set)
-        self.waiting, self.completed = set(), set()
+        self.waiting, self.completed, self.on_ends = set(), set(), set()
         self._run_ids = count(1)
         self.rules, self.overrides = RULE_SETS[0], {}
         self.publish(self.rules)
@@ -207,8 +207,8 @@ class World:
             calls = [self._poll(turn, job) for job in jobs]
         elif turn.kind == "stop":
             calls = [self._cancel(turn, *request) for request in store.cancels.claim(lease, limit=2).items()]
-        elif turn.name == "dependents":
-            calls = [self._work_off_notes()]
+        elif turn.kind == "continue":
+            calls = [self._continue(turn.name)]
         elif turn.kind == "resume":
             calls = [self._resume(turn, waiter) for waiter in self.store.waiters.claim(lease, limit=5)]
         else:
@@ -327,8 +327,10 @@ class World:
             yield
         return clearance
 
-    def _work_off_notes(self):
-        while self.store.dependencies.work_off_notes():
+    def _continue(self, lane):
+        store = self.store
+        chunk = store.workflows.do_next_duty if lane == "workflows" else store.dependencies.work_off_notes
+        while chunk():
             yield
 
     def _is_submitting(self, job):
@@ -387,7 +389,7 @@ class World:
         if waiter.record:
             assert waiter.record.state.ended
             yield from self._commit(turn, lambda: waiters.note_stage(turn.lease, waiter.task, 1))
-            self.completed.add(waiter.task)
+            (self.on_ends if waiter.is_on_end else self.completed).add(waiter.task)
             yield
             yield from self._commit(turn, lambda: waiters.finish(turn.lease, waiter.task))
         else:

@@ -231,7 +231,7 @@ def test_a_worker_finishes_a_workflow_whose_producer_died(rig, client, monkeypat
         dying.setattr(rig.store.jobs, "create", die)
         with pytest.raises(StoreUnavailable):
             client.submit_workflow({"name": "n", "steps": {"a": plain(), "b": plain("a")}})
-    assert rig.store.workflows.finish_abandoned()
+    assert rig.store.workflows.do_next_duty()
     assert list(client.list_workflows()[0].jobs) == ["a", "b"]
 
 

@@ -29,14 +29,15 @@ function M.change(job, state, note)
   end
   local was = job.state
   job.state, job.sequence, job.changed_at, job.stamp = state, job.sequence + 1, now, digits(now_us)
-  if job.workflow and (not was or lib.ENDED[was] or lib.ENDED[state]) then
-    lib.workflows.note_step(job, not was)
-  end
   if job.needed then
     lib.upstream.note_standing(job)
   end
   add_member(lib.records.index_of(job), job.order, job.id)
   changes[#changes + 1] = lib.records.save(job)
+  -- This is last, since the workflow's event reads the job, and comes after its change.
+  if job.workflow and (not was or lib.ENDED[was] or lib.ENDED[state]) then
+    lib.workflows.note_step(job, not was)
+  end
 end
 
 function M.clear_timer(job)

@@ -38,17 +38,21 @@ local function carries_news(job)
     or call('ZSCORE', key.due .. lib.notes.DEPENDENTS_LANE, 'behind:' .. job.id)
 end
 
+local function kept_for_dependents(job, cutoff)
+  return job.needed and (carries_news(job) and now or needed_until(key.behind .. job.id, cutoff, score_of_old_dependent))
+end
+
 -- The time from which an ended job's retention is to count instead of its end, or nil if it may go.
 -- A workflow's jobs stay for as long as it does, so that it can be shown and retried whole.
 function M.kept_from(job, cutoff)
-  return job.workflow and tonumber(call('ZSCORE', key.workflow_ends, job.workflow))
-    or job.needed and (carries_news(job) and now or needed_until(key.behind .. job.id, cutoff, score_of_old_dependent))
+  return job.workflow and tonumber(call('ZSCORE', key.workflow_ends, job.workflow)) or kept_for_dependents(job, cutoff)
 end
 
 -- Drops a workflow once all its jobs are past retention or gone. Returns whether it has more of them to look at.
 function M.drop_workflow(id, cutoff)
-  local name, next_page = unpack(call('HMGET', key.workflow .. id, 'key', 'next_page'))
+  local name, next_page, needed = unpack(call('HMGET', key.workflow .. id, 'key', 'next_page', 'needed'))
   local kept = next_page and now or needed_until(key.steps .. id, cutoff, score_of_old_step)
+    or kept_for_dependents({id = id, needed = needed}, cutoff)
   if kept then
     call('ZADD', key.workflow_ends, digits(kept), id)
     return kept == cutoff
@@ -65,7 +69,7 @@ function M.drop_workflow(id, cutoff)
   if name and call('GET', key.workflow_key .. name) == id then -- A later workflow of its time may have it.
     call('DEL', key.workflow_key .. name)
   end
-  call('UNLINK', key.workflow .. id, key.steps .. id, key.unsuccessful .. id)
+  call('UNLINK', key.workflow .. id, key.steps .. id, key.unsuccessful .. id, key.on_end .. id, key.behind .. id)
   call('ZREM', key.workflows, id)
   return false
 end

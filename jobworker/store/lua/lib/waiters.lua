@@ -1,5 +1,6 @@
 -- A waiter is a Celery task's continuation, or one call of a job's `on_end`. A lane completes it when its
 -- job ends. An ending is a copy of the ended job, which may be retried or dropped before the lane gets to it.
+-- A workflow's `on_end` goes the same way, with its head in place of a spec.
 M.WAITER_LANE = 'resume:tasks'
 
 local ON_END = 'on-end:'
@@ -40,8 +41,9 @@ end
 local function keep_ending(job, count)
   local ending = version_of(job)
   if call('HINCRBY', key.ending .. ending, 'waiters', count) == count then
+    local spec = job.about and call('HGET', key.workflow .. job.id, 'head') or lib.slices.spec_of(job)
     call('HSET', key.ending .. ending, 'job', job.id, 'record', cjson.encode(job),
-      'spec', lib.slices.spec_of(job) or '{}', 'outputs', call('GET', key.outputs .. job.id) or '{}',
+      'spec', spec or '{}', 'outputs', call('GET', key.outputs .. job.id) or '{}',
       'on_end', call('HGET', key.on_end .. job.id, 'signature') or '')
   end
   call('ZADD', key.endings, 'NX', digits(now), ending)

@@ -19,7 +19,15 @@ elseif call('EXISTS', key.workflow .. id) == 0 then
   local order = math.max(now_us, tonumber(call('GET', key.order) or 0)) + 1
   call('SET', key.order, digits(order))
   call('HSET', key.workflow .. id, 'head', text_in(args.head), 'steps', text_in(args.steps), 'digest', args.digest,
-    'created_at', digits(now), 'next_page', 0)
+    'created_at', digits(now), 'next_page', 0, 'slices', cjson.encode(args.slices))
+  for _, option in ipairs({'warn_after', 'deadline'}) do
+    if args.options[option] then
+      call('HSET', key.workflow .. id, option, digits(args.options[option]))
+    end
+  end
+  if args.options.on_end then
+    call('HSET', key.on_end .. id, 'signature', args.options.on_end)
+  end
   lib.workflows.settle_workflow(id, now)
   call('ZADD', key.workflows, digits(order), id)
   call('ZADD', key.workflow_ends, digits(now), id)
