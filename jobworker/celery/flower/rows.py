@@ -82,7 +82,14 @@ def row_of(snapshot: Snapshot, web_url: str | None, served: Container[str]) -> J
 def notice_row(notice: str) -> Json:
     """Flower's pages have no other place for a message."""
     now, name = time.time(), "jobworker.notice"
-    return dict(uuid=name, name=name, state=states.IGNORED, result=notice, received=now, timestamp=now)
+    return {
+        "uuid": name,
+        "name": name,
+        "state": states.IGNORED,
+        "result": notice,
+        "received": now,
+        "timestamp": now,
+    }
 
 
 def is_of_a_job(fields: Mapping[str, Any]) -> bool:
