@@ -38,6 +38,13 @@ def _read_filters(
     label: LabelFilter = None,
     name: Annotated[str | None, Option(help="Only jobs of this name.")] = None,
     key: Annotated[str | None, Option(help="Only the job with this key, on each connection.")] = None,
+    cause: Annotated[
+        str | None, Option(metavar="TEXT", help="Only jobs whose error, or its code or kind, has this.")
+    ] = None,
+    search: Annotated[
+        str | None,
+        Option(metavar="TEXT", help="Only jobs with this in their name, key, id, run id or cause."),
+    ] = None,
     since: SinceFilter = None,
     until: UntilFilter = None,
     ended_since: EndedSinceFilter = None,
@@ -49,6 +56,8 @@ def _read_filters(
         "labels": parse_labels(label) or None,
         "name": name,
         "key": key,
+        "cause": cause,
+        "search": search,
         **read_times(since, until, ended_since),
     }
 

@@ -134,6 +134,7 @@ class AsyncClient:
     page_workflows = _converted(Client.page_workflows, _page_of_workflows)
     attach = _converted(Client.attach, AsyncJob)
     get = _converted(Client.get, AsyncJob)
+    get_many = _converted(Client.get_many, _jobs)
     find = _converted(Client.find, _job_or_none)
     list = _converted(Client.list, _jobs)
     page = _converted(Client.page, _page)

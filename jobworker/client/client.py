@@ -15,7 +15,7 @@ from jobworker.errors import InvalidOption
 from jobworker.forks import Lock
 from jobworker.job import DurationLike, Json, OptionValues, Stray
 from jobworker.operations.connections import Connections
-from jobworker.operations.filters import Filters, When, last_failures, matching, one_page
+from jobworker.operations.filters import FieldFilters, Filters, When, last_failures, matching, one_page
 from jobworker.operations.intake import Intake
 from jobworker.operations.stand_in import StandIn
 from jobworker.operations.verbs.audit import AuditVerbs
@@ -77,6 +77,10 @@ class Client(ScheduleVerbs, JobVerbs, FleetVerbs, AuditVerbs):
         """Check as `submit` does, and return the first create request, secrets hidden. Nothing is stored."""
         return preview(self.connections, connection, spec, options)
 
+    def get_many(self, job_ids: Iterable[str]) -> builtins.list[Job]:
+        """Those of these jobs that are retained, in order."""
+        return [Job(self, found) for found in self.store.jobs.read([*map(str, job_ids)]) if found]
+
     def find(self, connection: str, key: str) -> Job | None:
         """The job that has this key, if one is retained."""
         [found] = self.store.jobs.read_by_key(connection, [str(key)])
@@ -93,11 +97,16 @@ class Client(ScheduleVerbs, JobVerbs, FleetVerbs, AuditVerbs):
         since: When | None = None,
         until: When | None = None,
         ended_since: When | None = None,
+        search: str | None = None,
+        cause: str | None = None,
+        failed_with: str | None = None,
+        without: str | None = None,
         limit: int | None = 100,
     ) -> builtins.list[Job]:
         """Jobs, newest first. `since` and `until` go by creation. A duration counts back from now."""
         filters = Filters(state=state, connection=connection, labels=labels, name=name, key=key)
         filters |= Filters(since=since, until=until, ended_since=ended_since)
+        filters |= Filters(search=search, cause=cause, failed_with=failed_with, without=without)
         return [Job(self, snapshot) for snapshot in matching(self.store, filters, limit)]
 
     def page(
@@ -106,13 +115,14 @@ class Client(ScheduleVerbs, JobVerbs, FleetVerbs, AuditVerbs):
         limit: int = 100,
         cursor: str | None = None,
         search: str | None = None,
-        **filters: Unpack[Filters],
+        **filters: Unpack[FieldFilters],
     ) -> Page:
-        """A part of `list`. `search` is any part of a name, a key, an id or a run's id.
+        """A part of `list`. An empty `search`, as a form sends it, is no filter.
 
         A call looks at 10,000 jobs at most, so a page may be short, or empty, and still have a `next`.
         """
-        found, next_cursor = one_page(self.store, filters, limit, cursor, search)
+        wanted: Filters = {**filters, "search": str(search or "").strip() or None}
+        found, next_cursor = one_page(self.store, wanted, limit, cursor)
         return Page([Job(self, snapshot) for snapshot in found], next_cursor)
 
     def last_failures(

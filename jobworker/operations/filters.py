@@ -1,4 +1,4 @@
-"""Finds jobs by state, connection, labels, name, key and time."""
+"""Finds jobs by state, connection, labels, name, key, cause and time."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -30,12 +30,23 @@ class Times(TypedDict, total=False):
     ended_since: When | None
 
 
-class Filters(Times, total=False):
+class FieldFilters(Times, total=False):
     state: str | Iterable[str] | None
     connection: str | Iterable[str] | None
     labels: Mapping[str, str] | None
     name: str | None
     key: str | None
+    cause: str | None
+    """A part of the error, its code or its kind, in any case."""
+    failed_with: str | None
+    """A group of a report by cause: some attempt failed with just this code or kind."""
+    without: str | None
+    """Either "name" or "label:NAME": the jobs that a report by that has in no group."""
+
+
+class Filters(FieldFilters, total=False):
+    search: str | None
+    """A part of the name, the key, the id, the cause, or the id of an attempt's run."""
 
 
 def query_of(filters: Filters, clock: Callable[[], int], cursor: str | None = None) -> Query:
@@ -43,7 +54,9 @@ def query_of(filters: Filters, clock: Callable[[], int], cursor: str | None = No
     check_names(filters)
     since, until, ended_since = times_of(filters, clock)
     states = named_states(filters.get("state")) or set(State)
-    name, key = filters.get("name"), filters.get("key")
+    name, key, without = filters.get("name"), filters.get("key"), filters.get("without")
+    if without is not None and not re.fullmatch("name|label:.+", str(without)):
+        raise InvalidOption(f"without {without!r}: write name, or label:NAME")
     return Query(
         [state for state in states if state.ended or ended_since is None],
         LARGEST_PAGE,
@@ -54,7 +67,18 @@ def query_of(filters: Filters, clock: Callable[[], int], cursor: str | None = No
         since=since,
         before=upper_bound(until, cursor),
         ended_since=ended_since,
+        search=_text("search", filters.get("search")),
+        cause=_text("cause", filters.get("cause")),
+        failed_with=_text("failed_with", filters.get("failed_with")),
+        without=without,
     )
+
+
+def _text(name: str, given: str | None) -> str | None:
+    """An empty part would match every job, and an unset variable must not cancel them all."""
+    if given is not None and not str(given).strip():
+        raise InvalidOption(f"{name} is empty. Give some text, or leave it out")
+    return given if given is None else str(given).strip()
 
 
 def matching(store: Store, filters: Filters, limit: int | None = None) -> Iterator[Snapshot]:
@@ -64,11 +88,10 @@ def matching(store: Store, filters: Filters, limit: int | None = None) -> Iterat
 
 
 def one_page(
-    store: Store, filters: Filters, limit: int, cursor: str | None, search: str | None
+    store: Store, filters: Filters, limit: int, cursor: str | None
 ) -> tuple[list[Snapshot], str | None]:
     """The jobs, and the cursor of the page after them."""
     query = query_of(filters, store.listing.now, cursor)
-    query.search = str(search or "").strip() or None
     jobs: list[Snapshot] = []
     for page in islice(store.listing.pages(_sized(query, limit)), _MOST_CALLS):
         jobs += filter(None, page.snapshots())
@@ -160,6 +183,7 @@ def _sized(query: Query, limit: int | None) -> Query:
         return query
     if limit < 1:
         raise InvalidOption(f"limit must be at least 1, not {limit}")
-    if (query.labels, query.name, query.search, query.ended_since) == (None, None, None, None):
+    texts = query.name, query.search, query.cause, query.failed_with, query.without
+    if all(each is None for each in (query.labels, query.ended_since, *texts)):
         query.limit = min(limit + 1, LARGEST_PAGE)
     return query

@@ -24,6 +24,9 @@ class Query(msgspec.Struct, omit_defaults=True):
     name: str | None = None
     key: str | None = None
     search: str | None = None
+    cause: str | None = None
+    failed_with: str | None = None
+    without: str | None = None
     since: int | None = None
     before: str | None = None
     """Only jobs whose `order` is lower."""

@@ -63,7 +63,13 @@ class JobQuery(_Listing):
     connection: list[str] = Field([], max_length=100)
     """Only of this connection. Repeatable."""
     search: str = Field("", max_length=500)
-    """A part of the name, the key, the id or the run's id."""
+    """A part of the name, the key, the id, the cause, or the id of an attempt's run."""
+    cause: str = Field("", max_length=500)
+    """A part of the error, its code or its kind."""
+    failed_with: str = Field("", max_length=500)
+    """A group of a report by cause: some attempt failed with just this code or kind."""
+    without: str = Field("", max_length=500)
+    """Only jobs that lack this: `name`, or `label:NAME`."""
 
 
 class WorkflowQuery(_Listing):

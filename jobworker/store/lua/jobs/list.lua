@@ -2,6 +2,7 @@
 
 -- No index has the recently ended jobs in the order of creation, so only this many are sorted here.
 local FEW_ENDED = 500
+local LAST_ATTEMPTS = 100
 
 local query = args.query
 local connections = query.connections or call('SMEMBERS', key.connections)
@@ -87,18 +88,55 @@ local function set_of(names)
   return set
 end
 
-local function mentions(job, text)
-  -- The console and Slack show a step under its workflow's name.
-  local title = (job.workflow_name and job.workflow_name .. '/' or '') .. (job.name or '')
-  for _, field in ipairs({job.id, title, job.key or '', job.remote_id or ''}) do
-    if string.find(string.lower(field), string.lower(text), 1, true) then
+local states, wanted = set_of(query.states), query.connections and set_of(query.connections)
+
+local function holds(text, fields)
+  return string.find(string.lower(table.concat(fields, '\n')), string.lower(text), 1, true) ~= nil
+end
+
+local function has_cause(job, text)
+  return holds(text, {job.error or '', job.error_code or '', job.error_kind or ''})
+end
+
+-- Whether one of the job's earlier attempts passes `test`. Only those that hold `text` are decoded.
+local function any_attempt(job, text, test)
+  if job.attempt == 0 or (job.attempt == 1 and job.remote_id) then
+    return false
+  end
+  local in_json = cjson.encode(text):sub(2, -2)
+  for _, stored in ipairs(redis.pcall('LRANGE', key.attempts .. job.id, -LAST_ATTEMPTS, -1)) do
+    local attempt = holds(in_json, {stored}) and lib.records.decode(stored)
+    if attempt and test(attempt) then
       return true
     end
   end
   return false
 end
 
-local states, wanted = set_of(query.states), query.connections and set_of(query.connections)
+local function had_the_run(attempt)
+  return (not wanted or wanted[attempt.connection]) and holds(query.search, {attempt.remote_id or ''})
+end
+
+local function mentions(job, text)
+  -- The console and Slack show a step under its workflow's name.
+  local title = (job.workflow_name and job.workflow_name .. '/' or '') .. (job.name or '')
+  return holds(text, {job.id, title, job.key or '', job.remote_id or ''}) or has_cause(job, text)
+    or any_attempt(job, text, had_the_run)
+end
+
+-- As usage.py names a cause for a report.
+local function failed_so(attempt)
+  return (attempt.state == 'failed' or attempt.state == 'timed_out')
+    and (attempt.error_code or attempt.error_kind or attempt.state) == query.failed_with
+end
+
+local function lacks(job, group)
+  if group == 'name' then
+    return not job.name
+  end
+  return not (parse(job.labels_json or '{}') or {})[group:sub(#'label:' + 1)]
+end
+
 local function matches(job)
   for name, value in pairs(query.labels or {}) do
     if not call('ZSCORE', lib.records.label_key(name, value), job.id) then
@@ -109,6 +147,9 @@ local function matches(job)
     and job.name == (query.name or job.name) and job.key == (query.key or job.key)
     and (not query.ended_since or (job.ended_at or job.changed_at) >= query.ended_since)
     and (not query.search or mentions(job, query.search))
+    and (not query.cause or has_cause(job, query.cause))
+    and (not query.failed_with or failed_so(job) or any_attempt(job, query.failed_with, failed_so))
+    and (not query.without or lacks(job, query.without))
 end
 
 local seen_on, records, waits = {}, {}, {}
