@@ -28,12 +28,14 @@ def _attach(runtime: Runtime, flower: "RunningFlower") -> None:
     from jobworker.celery.flower import buttons
     from jobworker.celery.flower.mirror import Mirror
     from jobworker.client import Client
+    from jobworker.store.asking import acting_as
 
     client = Client(runtime.config)
     mirror = Mirror(flower, client)
 
-    async def revoke(task_id: str) -> buttons.Answer | None:
-        answer = await asyncio.to_thread(buttons.cancel, client, task_id)
+    async def revoke(task_id: str, user: str) -> buttons.Answer | None:
+        with acting_as(f"flower:{user}"):
+            answer = await asyncio.to_thread(buttons.cancel, client, task_id)
         mirror.refresh(task_id)
         # A user's own tasks stay theirs to revoke, also while our Redis is down.
         mounted = runtime.app.main != "jobworker"

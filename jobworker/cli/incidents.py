@@ -8,6 +8,7 @@ import typer
 from typer import Argument, Option
 
 from jobworker.cli import completion
+from jobworker.cli.filters import read_times
 from jobworker.cli.help import examples
 from jobworker.cli.options import ConfigOption, Connection, connect
 from jobworker.cli.text import counted, one_line, tell
@@ -41,6 +42,26 @@ def stats(as_json: AsJson = False, config: ConfigOption = None) -> None:
         found = diagnoses[connection["name"]]
         connection |= {"cause": found.cause, "diagnosis": found.sentence}
     print(json.dumps(document))
+
+
+@commands.command(rich_help_panel=PANEL, epilog=examples("audit --since 6h", "audit --by ada@example.com"))
+def audit(
+    since: Annotated[str | None, Option(metavar="WHEN", help="Only since: 2h, or 2026-01-31T09:00.")] = None,
+    by: Annotated[str | None, Option(metavar="NAME", help="Only what this person or token did.")] = None,
+    as_json: AsJson = False,
+    config: ConfigOption = None,
+) -> None:
+    """List who did what, newest first: every action but a plain submit."""
+    from jobworker.cli.views import show_actions
+
+    start = read_times(since, None, None)["since"]
+    with connect(config) as client:
+        actions = client.audit(start, by)
+    if not as_json:
+        show_actions(actions)
+        return
+    for action in actions:
+        print(json.dumps(action.as_dict()))
 
 
 @commands.command(rich_help_panel=PANEL, epilog=examples("pause etl"))

@@ -12,7 +12,7 @@ from jobworker.redaction import printable
 if TYPE_CHECKING:
     from jobworker.backends.base import Node
     from jobworker.client import Job
-    from jobworker.job import Json
+    from jobworker.job import Action, Json
 
 
 def show_json(jobs: Iterable["Job"]) -> None:
@@ -102,11 +102,20 @@ def _show_timeline(job: "Job") -> None:
             f"+{span((change.at - job.created_at).total_seconds())}",
             change.state,
             str(change.attempt or ""),
+            change.by or "",
             headline(change.note),
         )
         for change in job.history()
     ]
-    show_columns(("time", "after", "state", "attempt", "note"), rows)
+    show_columns(("time", "after", "state", "attempt", "by", "note"), rows)
+
+
+def show_actions(actions: Sequence["Action"]) -> None:
+    rows = [
+        (_time(each.at), each.by or "", each.action, each.subject, each.target, each.detail)
+        for each in actions
+    ]
+    print(columns(("time", "by", "action", "on", "target", "detail"), rows) if rows else "No actions.")
 
 
 def show_columns(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

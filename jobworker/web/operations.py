@@ -3,6 +3,7 @@
 import logging
 from collections.abc import AsyncGenerator, Collection, Iterable, Mapping
 from contextlib import aclosing
+from functools import partial
 from typing import Any
 
 from jobworker.client.async_client import AsyncClient
@@ -13,7 +14,7 @@ from jobworker.client.diagnosis import Diagnosis
 from jobworker.client.report import Report
 from jobworker.client.threads import Threads
 from jobworker.errors import JobNotFound, KeyConflict, WorkflowNotFound, suggest
-from jobworker.job import Json, State, Stray
+from jobworker.job import Action, Json, State, Stray
 from jobworker.operations.backfill import BackfillReport
 from jobworker.operations.tables import Tables
 from jobworker.operations.timetable import ScheduleReport
@@ -148,6 +149,16 @@ class Operations:
     async def backfills(self) -> dict[str, BackfillReport]:
         own = (await self.timetable()).schedules
         return {name: backfill for name, backfill in (await self._client.backfills()).items() if name in own}
+
+    async def audit(self, limit: int, since: str, by: str, cursor: str) -> tuple[list[Action], str | None]:
+        """A page, and the next one's cursor."""
+        narrow = None
+        if self.caller.is_confined:
+            narrow = partial(self._permissions.own_part, (await self.timetable()).schedules)
+        actions = await self._client.audit(
+            since or None, by or None, limit=limit + 1, cursor=cursor or None, narrow=narrow
+        )
+        return actions[:limit], actions[limit - 1].id if actions[limit:] else None
 
     async def stats(self) -> Stats:
         return self._permissions.own_stats(await self._client.stats())

@@ -1,14 +1,16 @@
 """What a token's role and connections let it see and send."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from typing import Any
+
+from msgspec.structs import replace
 
 from jobworker.client.async_job import AsyncJob
 from jobworker.client.async_workflow import AsyncWorkflow
 from jobworker.config import Config
 from jobworker.config.schedule import LABEL
 from jobworker.errors import UsageError
-from jobworker.job import Json
+from jobworker.job import Action, Json
 from jobworker.operations.connections import Connections
 from jobworker.operations.tables import Tables
 from jobworker.operations.verbs.job import JobView
@@ -72,11 +74,9 @@ class Permissions:
         """Sinks, workers and the totals are about all connections, so only a token for all gets them."""
         if not self._caller.is_confined:
             return stats
-        may_use, limits = self._caller.may_use, self._config.limits
-        own = {name for name, limit in limits.items() if limit.connections and may_use(limit.connections)}
         return Stats(
-            connections=[each for each in stats.connections if may_use([each.name])],
-            limits=[each for each in stats.limits if each.name in own or may_use([each.name])],
+            connections=[each for each in stats.connections if self._caller.may_use([each.name])],
+            limits=[each for each in stats.limits if self._sees_limit(each.name)],
             strays=0,
             jobs_with_strays=0,
             sweep_age=stats.sweep_age,
@@ -84,6 +84,24 @@ class Permissions:
             beat_age=stats.beat_age,
             beat_sending=stats.beat_sending,
         )
+
+    def own_part(self, own_schedules: Container[str], action: Action) -> Action | None:
+        """What a confined caller sees of an entry of the audit trail."""
+        may_use = self._caller.may_use
+        jobs = {job_id: connections for job_id, connections in action.jobs.items() if may_use(connections)}
+        is_seen = {
+            "job": bool(jobs),
+            "workflow": action.connections is not None and may_use(action.connections),
+            "schedule": action.name in own_schedules,
+            "connection": may_use([action.name]),
+            "limit": self._sees_limit(action.name),
+        }
+        return replace(action, jobs=jobs) if is_seen.get(action.subject) else None
+
+    def _sees_limit(self, name: str) -> bool:
+        """A connection's `max_active` is a limit of its name."""
+        limit = self._config.limits.get(name)
+        return self._caller.may_use((limit and limit.connections) or [name])
 
     def check_job(self, connection: str, spec: Any, options: Options) -> None:
         ways = [(connection, spec), *ways_of(connection, spec, options)]

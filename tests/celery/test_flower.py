@@ -112,6 +112,8 @@ def test_a_mounted_apps_flower_shows_its_jobs(fleet, shop, databricks):
     later = fleet.client.submit("etl", databricks.spec("later"), delay="1h")
     flower.row(later, "RECEIVED", "queued: waiting for its delay")
     assert flower.terminate(later) == (200, f"Cancelled job {later.id}.")
+    assert later.history()[-1].by == fleet.client.audit()[0].by == f"flower:{USER}"
+    assert fleet.client.get(task.id).history()[0].by.startswith("celery:")
     theirs = app.signature("note", (None, "never")).apply_async(countdown=3600)
     assert flower.terminate(theirs) == (200, f"Revoked '{theirs.id}'")
     fleet.config["namespace"] = "other"

@@ -115,7 +115,8 @@ def test_a_row_can_be_set_to_any_state_found_saved_pushed_out_and_removed(new_fl
     ],
 )
 def test_revokes_come_to_us_after_flowers_own_checks(new_flower, changes, path, expected):
-    async def answer(uuid):
+    async def answer(uuid, user):
+        assert user == "made"
         return {"done": (200, "100%"), "refused": (409, "100%")}.get(uuid)
 
     flower = new_flower(**{"basic_auth": ["made:up"], **changes})

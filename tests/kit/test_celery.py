@@ -173,7 +173,8 @@ def test_a_revoke_cancels_the_job_and_a_refusal_fails_the_task(app, jobworker_ki
     result.revoke()
     with pytest.raises(TaskRevokedError):
         result.get()
-    assert jobworker_kit.client.get(result.id).state == "cancelled"
+    last, [action] = jobworker_kit.client.get(result.id).history()[-1], jobworker_kit.client.audit()
+    assert (last.state, last.by, action.by, action.target) == ("cancelled", "celery", "celery", result.id)
     with pytest.raises(jobworker.InvalidOption):
         job("b", retries=-1).delay().get()
 

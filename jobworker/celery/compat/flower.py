@@ -1,5 +1,6 @@
 """Flower's options, and its rows and routes. It has no plugins, so these are reached from inside."""
 
+from base64 import b64decode
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
@@ -81,13 +82,13 @@ class RunningFlower:
         self._state.tasks.data.pop(uuid, None)
         self._state.search_engine.remove(uuid)
 
-    def divert_revokes(self, revoke: Callable[[str], Awaitable[tuple[int, str] | None]]) -> None:
-        """`revoke` gives the status and the message to answer with, or `None` to leave the id to Flower."""
+    def divert_revokes(self, revoke: Callable[[str, str], Awaitable[tuple[int, str] | None]]) -> None:
+        """`revoke` gets the id and the user. It gives the status and the message, or `None` to leave it to Flower."""
 
         class Revoke(TaskRevoke):  # type: ignore[misc]
             @authenticated
             async def post(self, taskid: str) -> None:
-                answer = None if self.application.options.read_only else await revoke(taskid)
+                answer = None if self.application.options.read_only else await revoke(taskid, _user_of(self))
                 if answer is None:
                     await super().post(taskid)
                 elif answer[0] >= 400:
@@ -118,3 +119,12 @@ class RunningFlower:
                 raise HTTPError(error.status_code, "%s", message) from None
 
         BaseApiHandler.prepare = prepare
+
+
+def _user_of(handler: Any) -> str:
+    """Flower has checked the login. It keeps an address from OAuth, but not the name before a password."""
+    if isinstance(handler.current_user, str):
+        return handler.current_user
+    if handler.application.options.basic_auth:
+        return b64decode(handler.request.headers["Authorization"].split()[1]).decode().partition(":")[0]
+    return "anyone"

@@ -1,5 +1,5 @@
 """The routes for programs."""
 
-from jobworker.web.api import document, fleet, jobs, workflows
+from jobworker.web.api import audit, document, fleet, jobs, workflows
 
-ROUTERS = (jobs.router, workflows.router, fleet.router, fleet.outside, document.router)
+ROUTERS = (jobs.router, workflows.router, fleet.router, audit.router, fleet.outside, document.router)

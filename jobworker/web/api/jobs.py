@@ -74,7 +74,7 @@ async def get_job_outputs(allowed: Allowed, id: Id) -> Response:
 async def get_job_history(allowed: Allowed, id: Id) -> Response:
     """Its changes, oldest first."""
     changes = [
-        {name: getattr(change, name) for name in ("sequence", "state", "attempt", "note")}
+        {name: getattr(change, name) for name in ("sequence", "state", "attempt", "note", "by")}
         | {"at": timestamp(change.at_ms)}
         for change in await (await allowed.job(id)).history()
     ]

@@ -6,7 +6,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from jobworker.job import Json, State
+from jobworker.job import ActionSubject, Json, State
 from jobworker.spec.options import Options
 from jobworker.store.workflows import WorkflowState
 from jobworker.web.parameters import Input
@@ -106,10 +106,30 @@ class Change(_Reply):
     at: datetime
     attempt: int
     note: str | None
+    by: str | None
+    """Who asked for it. Null for the engine."""
 
 
 class History(_Reply):
     history: list[Change]
+
+
+class Action(_Reply):
+    id: str
+    at: datetime
+    by: str | None
+    action: str
+    subject: ActionSubject
+    target: str
+    """The subject's id or name, or a count such as `30 jobs`."""
+    detail: str
+    jobs: list[str]
+    """The ids of those that it changed, if its subject is `job`."""
+
+
+class ActionPage(_Reply):
+    actions: list[Action]
+    next: str | None
 
 
 class Log(_Reply):
