@@ -37,6 +37,12 @@ class State(StrEnum):
 
 
 FAILURES = (State.FAILED, State.TIMED_OUT)
+SKIPPED = "skipped"
+"""The `error_kind` of a job that had no need to run. Its state is `cancelled`, but people are told this."""
+
+When = Literal["succeeded", "none_failed", "failed", "ended", "always"]
+CLEAN_UPS = ("failed", "ended", "always")
+"""With such a `when`, a job may run after a bad ending."""
 
 
 _ENDED = frozenset({State.SUCCEEDED, State.FAILED, State.CANCELLED, State.TIMED_OUT})
@@ -103,7 +109,7 @@ class OptionValues(TypedDict, total=False):
         str | HasId | Iterable[str | HasId] | Mapping[str, str | HasId] | None,
         "A job to wait for. Repeatable.",
     ]
-    when: Annotated[Literal["succeeded", "ended"] | None, "How the jobs of --after must end."]
+    when: Annotated[When | None, "How the jobs of --after must end."]
 
 
 class StoredOptions(msgspec.Struct, kw_only=True, gc=False):
@@ -125,7 +131,9 @@ class StoredOptions(msgspec.Struct, kw_only=True, gc=False):
     after: int = 0
     """How many jobs it runs after."""
     when: str | None = None
-    """`ended` if they need not succeed."""
+    """How they must end."""
+    condition: str | None = None
+    """A step's `if`, with the parameters written in."""
     after_delay: Milliseconds | None = None
     """The `delay` that it was given with `after`. It follows each later wait too."""
     digest: str | None = None
@@ -172,6 +180,10 @@ class Record(StoredOptions, kw_only=True, gc=False):
     # How far it has come.
     waits_for: str | None = None
     """Names an upstream job that has not ended, while this one waits outside the queue."""
+    deciding: bool = False
+    """It now waits only for a worker to say whether it runs."""
+    decided: bool = False
+    """A worker has said so, from the inputs that it has now."""
     later_delay: int | None = None
     """Its delay, which begins when that wait is over."""
     never_ready: bool = False
@@ -300,6 +312,15 @@ class Record(StoredOptions, kw_only=True, gc=False):
     def delayed(self) -> bool:
         """Whether, as of `changed_at`, it may not start yet."""
         return self.state == State.QUEUED and (bool(self.waits_for) or (self.ready_at or 0) > self.changed_at)
+
+    @property
+    def skipped(self) -> bool:
+        return self.error_kind == SKIPPED
+
+    @property
+    def outcome(self) -> str:
+        """Its state, as people are told it."""
+        return SKIPPED if self.skipped else self.state.value
 
     @property
     def given_up(self) -> bool:

@@ -55,6 +55,7 @@ def _check_workflow(backend_of: BackendOf, schedule: Schedule, params: Json, key
             refuse_in_step(spec, own, is_scheduled=True)
             options = read_options(own | {"after": step.after})
             check_job(backend_of, step.connection, spec, options)
+            step.condition_with(values)
             check_templates(backend_of, step, options, values)
         except UsageError as error:
             raise InvalidSpec(f"{schedule.workflow}: step {title!r}: {error}") from None

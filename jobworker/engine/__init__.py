@@ -9,6 +9,7 @@ from typing import Any
 
 from jobworker.config import Config, plugins
 from jobworker.engine.cancel import CancelLane
+from jobworker.engine.decisions import decide_some
 from jobworker.engine.deliver import Delivery
 from jobworker.engine.dependencies import StoreLane
 from jobworker.engine.lazy_sink import LazySink
@@ -58,6 +59,7 @@ class Engine:
             self.add_lane("poll", name, PollLane(name, config, store, self.connections))
             self.add_lane("stop", name, CancelLane(name, config, store, self.connections))
         self.add_lane("continue", "dependents", StoreLane(store.dependencies.work_off_notes))
+        self.add_lane("continue", "decisions", StoreLane(partial(decide_some, store)))
         self.add_lane("continue", "workflows", StoreLane(store.workflows.do_next_duty))
         self._scheduling = Scheduling(config, store)
         self._sinks: dict[str, LazySink[Sink[Any]]] = {}

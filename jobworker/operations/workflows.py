@@ -47,6 +47,7 @@ def plan_workflow(
         try:
             spec, options = _submission(head, name, step, ids, values)
             job, specs = prepare(step.connection, spec, options)
+            job.condition = step.condition_with(values)
             check_templates(backend_of, step, options, values)
         except (InvalidSpec, InvalidOption, UnknownConnection) as error:
             raise type(error)(f"step {name!r}: {error}") from None
@@ -56,6 +57,8 @@ def plan_workflow(
         steps.append(StoredStep(name, job.id, list(step.after.values())))
         jobs.append(NewStep(step.connection, job, list(specs)))
         facts.append(repr((name, step.connection, sorted(step.after.items()), [*map(digest_of, specs)])))
+        if job.condition:
+            facts.append(repr((name, job.condition)))
         if (size := size + jobs[-1].size) > MAX_WORKFLOW_BYTES:
             raise InvalidSpec(f"the workflow is over {MAX_WORKFLOW_BYTES >> 20} MiB. Pass data by its path")
     definition.check_params_used()

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, WithJsonSchema
 
 from jobworker.errors import InvalidOption
+from jobworker.job import When
 from jobworker.settings import Dimensions, Duration, PositiveDuration, Table, explain
 from jobworker.spec.after import ids_by_name
 from jobworker.spec.on_end import check_on_end
@@ -92,8 +93,8 @@ class Options(Table):
     """The wait before the first attempt."""
     after: After | None = None
     """The jobs to wait for: an id, a list of them, or ids by the names that `${after.NAME...}` uses."""
-    when: Literal["succeeded", "ended"] = "succeeded"
-    """Start once all of `after` have succeeded, or once all have ended in any way."""
+    when: When = "succeeded"
+    """How the jobs of `after` must end. With `always`, a cancel of its workflow leaves it to run."""
     name: _Text | None = None
     labels: Labels | None = None
     dimensions: Dimensions = ()
@@ -105,7 +106,7 @@ class Options(Table):
 
     def check_effect(self) -> None:
         """Refuse an option that does nothing without another. `retries=0` and `after=[]` count as meant."""
-        if self.when == "ended" and self.after is None:
+        if self.when != "succeeded" and self.after is None:
             raise InvalidOption("when needs after, or the job would start at once. Name the jobs to wait for")
         if "retries" not in self.model_fields_set:
             for name in sorted(self.model_fields_set & _RETRY_POLICY):

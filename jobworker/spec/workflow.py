@@ -18,7 +18,7 @@ from jobworker.settings import Table, explain
 from jobworker.spec import encode_spec
 from jobworker.spec.options import Options
 from jobworker.spec.params import Params
-from jobworker.spec.references import TYPED, check_params_used, fill_params
+from jobworker.spec.references import TYPED, check_params_used, fill_params, read_expression, references_of
 
 MAX_STEPS = 20_000
 MAX_LINKS = 200_000
@@ -49,6 +49,11 @@ class Step:
     after: dict[str, str]
     """The steps that it runs after, by the names that its spec calls them."""
     options: Json
+    condition: str | None = None
+    """Its `if`."""
+
+    def condition_with(self, params: Params) -> str | None:
+        return self.condition and read_expression(self.condition).bound("params", params.read).text
 
     def filled(self, params: Params) -> tuple[Json, Json]:
         """Its spec and its options, with `${params...}` filled in."""
@@ -205,7 +210,7 @@ def _step(name: str, table: Json, known: Mapping[str, Any]) -> Step:
         raise InvalidSpec(f"a step takes no {option}. Submit the whole workflow with a key")
     for option in options.keys() & {"depends_on", "dependencies", "needs", "requires", "upstream"}:
         raise InvalidSpec(f"unknown key {option!r}. Did you mean 'after'?")
-    if after is None and options.get("when") == "ended":
+    if after is None and options.get("when") not in (None, "succeeded"):
         raise InvalidSpec("when needs after, or the step would start at once. Name the steps to wait for")
     if not isinstance(after, Mapping):
         listed = after if isinstance(after, list | tuple) else [] if after is None else [after]
@@ -214,7 +219,19 @@ def _step(name: str, table: Json, known: Mapping[str, Any]) -> Step:
     for other in after.values():
         if other not in known:
             raise InvalidSpec(f"after: no step {other[:200]!r}. {suggest(other, known)}")
-    return Step(connection, spec, after, options)
+    condition = _condition(options.pop("if"), after) if "if" in options else None
+    return Step(connection, spec, after, options, condition)
+
+
+def _condition(given: Any, after: Mapping[str, str]) -> str:
+    try:
+        condition = read_expression(str(given).lower() if isinstance(given, bool) else given)
+        references_of(condition, after)
+    except InvalidSpec as error:
+        raise InvalidSpec(f"if: {error}") from None
+    if not (condition.paths or isinstance(condition.strict(lambda _: None), bool)):
+        raise InvalidSpec(f"if: {condition.text[:200]} is no condition. Leave out the inner quotes")
+    return condition.text
 
 
 def _in_order(steps: Mapping[str, Step]) -> list[str]:

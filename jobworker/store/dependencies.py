@@ -21,6 +21,17 @@ class Clearance(msgspec.Struct):
     """Whether its references have been filled in for this attempt."""
 
 
+class Decision(msgspec.Struct, omit_defaults=True):
+    """Whether a job runs, as of this sequence and generation of it, and of the jobs `seen`."""
+
+    sequence: int
+    generation: str | None = None
+    seen: list[SeenJob] = []
+    skip: str | None = None
+    """Why it is skipped."""
+    error: str | None = None
+
+
 class _Behind(msgspec.Struct):
     count: int
     dependents: list[tuple[str, bool]] = []
@@ -53,6 +64,13 @@ class Dependencies(Subject):
         return self._clear_to_start(
             lease, job.id, job.attempt, versions or None, Text(filled) if filled else None
         )
+
+    @script("dependencies/read_undecided", "read")
+    def undecided(self, limit: int) -> list[str]: ...
+
+    @script("dependencies/decide")
+    def decide(self, id: str, decision: Decision | None = None) -> None:
+        """With no decision, it only takes a job that needs none out of the lane."""
 
     def after(self, job_id: str) -> dict[str, str]:
         """The ids of the jobs that it runs after, by name."""

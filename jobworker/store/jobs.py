@@ -53,7 +53,12 @@ class NewJob(StoredOptions, omit_defaults=True):
 
     @property
     def size(self) -> int:
-        return len(self.on_end or "") + len(self.labels_json) + 2 * len(self.after_names or "")
+        return (
+            len(self.on_end or "")
+            + len(self.condition or "")
+            + len(self.labels_json)
+            + 2 * len(self.after_names or "")
+        )
 
     def stand_for(self, firing: Firing, step: str = "") -> None:
         self.id, self.schedule, self.scheduled_at = firing.id_of(step), firing.schedule, firing.time

@@ -28,7 +28,8 @@ def waiting_for(job: Record, wait: Wait | None, now: int) -> str | None:
     if job.state != State.QUEUED or job.damaged:
         return None
     if job.waits_for:
-        return f"{job.waits_for} to {'end' if job.when == 'ended' else 'succeed'}"
+        needed = "succeed" if job.when in (None, "succeeded") else "end"
+        return job.waits_for if job.deciding else f"{job.waits_for} to {needed}"
     if job.ready_at and job.ready_at > max(now, job.changed_at):
         return f"its {'retry_delay' if job.retried else 'delay'}, until {timestamp(job.ready_at)}"
     if wait and wait.reason == "paused":

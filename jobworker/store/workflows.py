@@ -219,7 +219,8 @@ class Workflows(Subject):
         """Queue the jobs that ended badly of themselves, and so those behind them. Gives their ids."""
         records = (job.record for job in workflow.jobs.values())
         bad = (record for record in records if record.state.ended and record.state != State.SUCCEEDED)
-        return self._jobs.retry_many([(job.id, job.sequence) for job in bad if job.error_kind != "upstream"])
+        own = (job for job in bad if job.error_kind != "upstream" and not job.skipped)
+        return self._jobs.retry_many([(job.id, job.sequence) for job in own])
 
     def _listed(self, since: int | None, before: str | None) -> Iterator[tuple[str, str, bytes]]:
         while (page := self._list_workflows(since, before)).orders:
@@ -289,7 +290,7 @@ class Workflows(Subject):
 def _to_stop(workflow: WorkflowSnapshot) -> list[str]:
     """The ids of the steps that a cancel or a deadline stops, in an order that lets none of them start."""
     records = sorted((job.record for job in workflow.jobs.values()), key=cancel_rank)
-    return [record.id for record in records]
+    return [record.id for record in records if record.when != "always"]
 
 
 def _decode(workflow_id: str, text: bytes, kind: type[T]) -> T:

@@ -98,7 +98,7 @@ class JobView:
 
     @property
     def when(self) -> str:
-        """How the jobs that it runs after must end: "succeeded", or "ended" for a clean-up."""
+        """How the jobs that it runs after must end."""
         return self._record.when or "succeeded"
 
     @property
@@ -192,6 +192,16 @@ class JobView:
         return self._record.error_kind
 
     @property
+    def skipped(self) -> bool:
+        """Whether it had no need to run. Its state is then `cancelled`, but nothing went wrong."""
+        return self._record.skipped
+
+    @property
+    def outcome(self) -> str:
+        """Its state, or "skipped"."""
+        return self._record.outcome
+
+    @property
     def error_code(self) -> str | None:
         """The service's own code for a bad ending, such as `CLOUD_FAILURE`."""
         return self._record.error_code
@@ -265,7 +275,7 @@ class JobView:
     @property
     def is_blocked(self) -> bool:
         """Whether it never ran, and comes back only with the job that it runs after."""
-        return self.error_kind == "upstream"
+        return self.error_kind == "upstream" or (self.skipped and not self._record.decided)
 
     @property
     def task_notice(self) -> str | None:
@@ -390,8 +400,9 @@ class Job(JobView):
         queued = self._client.store.jobs.retry(self.id, corrected, repair=repair, downstream=downstream)
         self._client.store.dependencies.finish_retries()
         if not queued and self.refresh().is_blocked:
+            first = "was skipped" if self.skipped else "failed"
             raise WrongState(
-                f"job {self.id} cannot run, since {self.error}. Retry the job that failed first, which "
+                f"job {self.id} cannot run, since {self.error}. Retry the job that {first} first, which "
                 "also retries the jobs that run after it."
             )
         self._after(queued, "It was not retried, since it has just changed or its record is damaged.")

@@ -9,21 +9,9 @@ if tonumber(attempt) == job.attempt then
   return {spec = text_out(filled), filled = true}
 end
 
-local function is_as_seen()
-  for _, seen in ipairs(args.seen or {}) do
-    local upstream = lib.records.load(seen.id)
-    if upstream then
-      lib.dependents.observe(job, upstream)
-      if upstream.sequence ~= seen.sequence then
-        return false
-      end
-    end
-  end
-  return true
-end
-
 local may_have_a_run = job.unknown or job.resent
-if not may_have_a_run and not (is_as_seen() and lib.dependents.fresh_verdict(job) == lib.upstream.MET) then
+if not may_have_a_run
+    and not (lib.decisions.is_as_seen(job, args.seen) and lib.dependents.fresh_verdict(job) == lib.upstream.MET) then
   lib.leases.unclaim(args.lease, job.id)
   if job.stop then
     lib.attempts.end_stopped(job)

@@ -187,8 +187,11 @@ end
 function M.reopen(job, note, delay, slice, run)
   call('ZREM', key.ended, job.id)
   call('DEL', key.outputs .. job.id)
+  if job.error_kind == 'skipped' then
+    call('ZREM', lib.records.index_of(job), job.id) -- It has an index of its own, by its error_kind.
+  end
   archive_attempt(job, job.state)
-  job.error, job.error_kind, job.open_lookups = nil, nil, nil
+  job.error, job.error_kind, job.open_lookups, job.decided = nil, nil, nil, nil
   job.error_code, job.repair_of, job.must_repair = nil, run, run and true
   M.renew_allowances(job)
   lib.slices.enqueue(job, lib.retries.delay_past_cancels(job, delay), note, slice)

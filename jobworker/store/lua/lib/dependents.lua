@@ -2,11 +2,16 @@
 -- job to look at, so one that is repeated or late does no harm.
 local LINKS_A_SCRIPT = 200
 
+-- With such a `when`, a job waits for every ending. For 'failed', a worker then looks for a failure.
+local IS_CLEAN_UP = {ended = true, always = true, failed = true}
+
 -- Notes in a dependent's `after` how one upstream job stands. One that is gone stays as it was last seen.
 function M.observe(job, upstream)
   local standing = lib.upstream.standing_of(upstream)
-  if job.when == 'ended' and standing < lib.upstream.PENDING then
+  if IS_CLEAN_UP[job.when] and standing < lib.upstream.PENDING then
     standing = standing == lib.upstream.UNMET and lib.upstream.MET or lib.upstream.PENDING
+  elseif standing == lib.upstream.SKIPPED and (IS_CLEAN_UP[job.when] or job.when == 'none_failed') then
+    standing = lib.upstream.MET
   end
   call('ZADD', key.after .. job.id, standing, upstream.id)
   return standing
@@ -23,9 +28,10 @@ function M.fresh_verdict(job)
   return lib.upstream.verdict_of(job)
 end
 
--- Whether a retry by hand would only end the job as `upstream` again.
+-- Whether a retry by hand would only end the job again, for the same job upstream.
 function M.is_blocked(job)
-  return job.error_kind == 'upstream' and M.fresh_verdict(job) == lib.upstream.UNMET
+  local verdict = ({upstream = lib.upstream.UNMET, skipped = lib.upstream.SKIPPED})[job.error_kind]
+  return verdict and M.fresh_verdict(job) == verdict
 end
 
 -- Whether a job would have ended badly also in any stretch of time that Redis has forgotten.
@@ -36,7 +42,7 @@ end
 local function name_and_state(id)
   local job = lib.records.load(id)
   local name = job and (job.step or job.name)
-  return name and name .. ' (job ' .. id .. ')' or 'job ' .. id, job and job.state
+  return name and name .. ' (job ' .. id .. ')' or 'job ' .. id, job and lib.records.outcome_of(job)
 end
 
 local function upstream_error(id)
@@ -47,7 +53,8 @@ end
 local function say_what_it_waits_for(job, id)
   local others = call('ZCOUNT', key.after .. job.id, lib.upstream.PENDING, lib.upstream.PENDING) - 1
   local name, state = name_and_state(id)
-  job.waits_for = (lib.ENDED[state] and 'what runs before ' or '') .. name
+  job.deciding = nil
+  job.waits_for = ((lib.ENDED[state] or state == 'skipped') and 'what runs before ' or '') .. name
     .. (others > 0 and ' and ' .. digits(others) .. ' more' or '')
   lib.records.save(job)
 end
@@ -61,6 +68,7 @@ function M.has_result_to_replace(job)
     return job.state ~= 'queued' and job.stop ~= 'cancel'
   end
   return job.state == 'succeeded' -- Left as it is, it would pass its old result on.
+    or job.error_kind == 'skipped'
     or job.state ~= 'cancelled' and not lib.attempts.GIVEN_UP[job.error_kind] and (job.open_lookups or 0) == 0
 end
 
@@ -71,6 +79,7 @@ local function catch_up(job, upstream)
     return
   end
   lib.upstream.set_generation(job, generation)
+  job.decided = nil
   if job.state == 'queued' then
     job.repair_of, job.must_repair = nil, nil -- A repair would go on with the old input.
     return lib.records.save(job)
@@ -81,7 +90,7 @@ local function catch_up(job, upstream)
   elseif lib.ENDED[job.state] then
     return lib.records.save(job)
   end
-  if job.when == 'ended' then
+  if IS_CLEAN_UP[job.when] then
     lib.clean_ups.note_stale_clean_up(job)
   end
   if job.stop ~= 'cancel' then
@@ -93,20 +102,38 @@ local function catch_up(job, upstream)
   lib.attempts.request_stop(job, 'upstream')
 end
 
+function M.let_go(job)
+  lib.jobs.withdraw(job)
+  lib.slices.enqueue(job, job.later_delay or job.after_delay, 'its upstream jobs have ended', job.slice)
+end
+
+-- Whether a job that ended with no run still has its reason.
+local function stays_ended(job, verdict)
+  if job.error_kind == 'skipped' then
+    return verdict == (job.decided and lib.upstream.MET or lib.upstream.SKIPPED)
+  end
+  return job.error_kind ~= 'upstream' or verdict == lib.upstream.UNMET
+end
+
 -- Moves a dependent to where its `after` says that it belongs. An attempt that has begun is left to go on.
 local function settle(job)
   local verdict, id = lib.upstream.verdict_of(job)
-  if lib.ENDED[job.state] and job.error_kind == 'upstream' and verdict ~= lib.upstream.UNMET then
+  local is_undecided = verdict == lib.upstream.MET and lib.decisions.is_undecided(job)
+  if lib.ENDED[job.state] and not stays_ended(job, verdict) then
     lib.attempts.reopen(job, RUNS_AGAIN)
   elseif job.state ~= 'queued' then
     return job.needed and lib.upstream.note_standing(job)
   elseif verdict == lib.upstream.UNMET then
     job.never_ready = job.waits_for and was_bound_to_fail(lib.records.load(id)) or nil
     lib.attempts.end_attempt(job, 'cancelled', 'upstream', upstream_error(id))
+  elseif verdict == lib.upstream.SKIPPED then
+    job.decided = nil
+    lib.attempts.end_attempt(job, 'cancelled', 'skipped', name_and_state(id) .. ' was skipped')
+  elseif is_undecided and job.waits_for then
+    lib.decisions.ask_for_decision(job)
   elseif verdict == lib.upstream.MET and job.waits_for then
-    lib.jobs.withdraw(job)
-    lib.slices.enqueue(job, job.later_delay or job.after_delay, 'its upstream jobs have ended', job.slice)
-  elseif verdict == lib.upstream.PENDING and not job.waits_for then
+    M.let_go(job)
+  elseif (is_undecided or verdict == lib.upstream.PENDING) and not job.waits_for then
     lib.jobs.withdraw(job)
     lib.slices.enqueue(job, job.ready_at and job.ready_at - now, RUNS_AGAIN, job.slice)
   elseif verdict == lib.upstream.PENDING and id then
@@ -128,7 +155,7 @@ local function link(job, id)
     call('ZADD', key.after .. job.id, lib.upstream.PENDING, id)
     call('ZADD', key.linked, 'NX', lib.upstream.PENDING, id)
   else
-    return call('ZADD', key.after .. job.id, job.when == 'ended' and lib.upstream.MET or lib.upstream.UNMET, id)
+    return call('ZADD', key.after .. job.id, IS_CLEAN_UP[job.when] and lib.upstream.MET or lib.upstream.UNMET, id)
   end
   call('ZADD', key.behind .. id, job.order, job.id)
 end

@@ -101,7 +101,7 @@ function M.outcome_of(job)
   if (job.error_kind == 'lost' or job.error_kind == 'abandoned') and (job.submitted_at or job.remote_id) then
     return 'unknown'
   end
-  return job.state == 'succeeded' and 'succeeded' or 'failed'
+  return (job.state == 'succeeded' or job.error_kind == 'skipped') and 'succeeded' or 'failed'
 end
 
 -- Whether the time has moved on since the firing was planned, as when its worker froze. `id` is what it would make.

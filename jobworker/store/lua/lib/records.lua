@@ -122,6 +122,11 @@ function M.list_key(part, id)
   return (part == 'history' and key.history or key.attempts) .. id
 end
 
+-- Its state, as people are told it.
+function M.outcome_of(job)
+  return job.state == 'cancelled' and job.error_kind == 'skipped' and 'skipped' or job.state
+end
+
 function M.index_of(job)
   return key.index .. job.connection .. ':' .. job.state
 end

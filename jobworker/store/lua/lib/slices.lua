@@ -35,7 +35,7 @@ end
 -- Queues the job for a slice, whose wait begins when the delay ends.
 function M.enqueue(job, delay, note, slice)
   M.move_to_slice(job, slice or 0)
-  if job.after and lib.upstream.begin_waiting(job, delay) then
+  if (job.after or job.condition) and lib.upstream.begin_waiting(job, delay) then
     lib.jobs.change(job, 'queued', note)
     return lib.jobs.set_timer(job)
   end

@@ -1,10 +1,11 @@
 -- A job with `after` stays queued, outside the queue, until its upstream jobs have ended as it needs.
 -- Its `after` set scores each of them by how it stands, so the set's first member decides.
--- A job that has ended is not done with while anything upstream of it is active. A success is then still
+-- A job that has ended is not done with while anything upstream of it is active. A success or a skip is then
 -- PENDING. A bad ending is UNMET_EARLY: it cancels the jobs that need a success, but a clean-up waits on.
 M.UNMET = 0
 local UNMET_EARLY = 0.5
 M.PENDING = 1
+M.SKIPPED = 1.5
 M.MET = 2
 
 function M.is_upstream_active(job)
@@ -16,9 +17,9 @@ function M.standing_of(job)
   if not lib.ENDED[job.state] then
     return M.PENDING
   elseif M.is_upstream_active(job) then
-    return job.state == 'succeeded' and M.PENDING or UNMET_EARLY
+    return (job.state == 'succeeded' or job.error_kind == 'skipped') and M.PENDING or UNMET_EARLY
   end
-  return job.state == 'succeeded' and M.MET or M.UNMET
+  return job.state == 'succeeded' and M.MET or job.error_kind == 'skipped' and M.SKIPPED or M.UNMET
 end
 
 -- Leaves a note if the job no longer stands as its dependents were last told.
@@ -26,7 +27,7 @@ function M.note_standing(job)
   local standing, was = M.standing_of(job), tonumber((call('ZSCORE', key.linked, job.id)))
   if standing ~= was then
     call('ZADD', key.linked, standing, job.id)
-    lib.notes.note_for_dependents(job.id, (standing == M.PENDING or was == M.UNMET) and lib.notes.URGENT or now)
+    lib.notes.note_for_dependents(job.id, (standing == M.PENDING or was == M.UNMET or was == M.SKIPPED) and lib.notes.URGENT or now)
   end
 end
 
@@ -50,7 +51,7 @@ end
 function M.verdict_of(job)
   local id, score = unpack(call('ZRANGE', key.after .. job.id, 0, 0, 'WITHSCORES'))
   local standing = tonumber(score) or M.MET
-  if standing == M.MET and call('EXISTS', key.unlinked .. job.id) == 1 then
+  if standing > M.PENDING and call('EXISTS', key.unlinked .. job.id) == 1 then
     return M.PENDING
   end
   return standing == UNMET_EARLY and M.UNMET or standing, id
@@ -59,7 +60,9 @@ end
 -- Has a job that is being queued wait, unless its `after` is met. Returns whether it waits.
 function M.begin_waiting(job, delay)
   call('DEL', key.filled .. job.id)
-  if M.verdict_of(job) == M.MET then
+  local is_met = M.verdict_of(job) == M.MET
+  job.decided, job.deciding = is_met and job.decided or nil, nil
+  if is_met and not lib.decisions.is_undecided(job) then
     job.waits_for, job.later_delay = nil, nil
     return false
   end
@@ -73,7 +76,7 @@ end
 function M.stop_waiting(job)
   if job.waits_for then
     call('SREM', key.waiting .. job.connection, job.id)
-    job.waits_for = nil
+    job.waits_for, job.deciding = nil, nil
   end
 end
 

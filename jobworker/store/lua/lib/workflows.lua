@@ -8,7 +8,7 @@ local WORKFLOW_STATES = {'running', 'failed', 'cancelled'}
 
 -- The job's rank in its workflow's `unsuccessful`, or nil if it does not belong there.
 function M.rank_of_step(job)
-  return not lib.ENDED[job.state] and 1 or ({failed = 2, timed_out = 2, cancelled = 3})[job.state]
+  return not lib.ENDED[job.state] and 1 or ({failed = 2, timed_out = 2, cancelled = 3})[lib.records.outcome_of(job)]
 end
 
 -- The state that the workflow's record should have.

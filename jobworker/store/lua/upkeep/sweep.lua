@@ -110,6 +110,7 @@ local more_runs, more_timers = fire(key.run_timers), fire(key.timers)
 
 arm_later(lib.waiters.WAITER_LANE)
 arm_later(lib.notes.DEPENDENTS_LANE)
+arm_later(lib.decisions.DECISIONS_LANE)
 arm_later(lib.workflows.WORKFLOWS_LANE)
 call('HSET', key.ticks, 'sweep', digits(now))
 return #old == DROPS or more_workflows or room == 0 or more_runs or more_timers

@@ -1,0 +1,58 @@
+"""Decides whether a job runs or is skipped, once the jobs that it runs after have ended."""
+
+from collections.abc import Iterable
+
+from jobworker.engine.circuit_breaker import describe
+from jobworker.engine.inputs import Inputs
+from jobworker.errors import InvalidSpec, JobNotFound, ScriptError
+from jobworker.job import FAILURES, Record
+from jobworker.spec.expressions import parse
+from jobworker.spec.references import references_of
+from jobworker.store import Store
+from jobworker.store.dependencies import Decision
+from jobworker.store.jobs import SeenJob
+
+_JOBS_A_CHUNK = 20
+
+
+def decide_some(store: Store) -> bool:
+    """One chunk. Returns whether there may be more to do."""
+    ids = store.dependencies.undecided(_JOBS_A_CHUNK)
+    for job_id, found in zip(ids, store.jobs.read(ids), strict=True):
+        job = found.record if found else None
+        store.dependencies.decide(job_id, _decide(store, job) if job and job.deciding else None)
+    return bool(ids)
+
+
+def _decide(store: Store, job: Record) -> Decision:
+    decision = Decision(job.sequence, job.generation)
+    try:
+        ids = store.dependencies.after(job.id)
+        if job.when == "failed" and not _has_failure(store, ids.values()):
+            decision.skip = "no job that it runs after has failed"
+        elif job.condition:
+            condition = parse(job.condition)
+            inputs = Inputs(store, ids, references_of(condition, ids))
+            decision.seen = [SeenJob(record.id, record.sequence) for record in inputs.seen]
+            if not condition.holds(inputs.read):
+                decision.skip = f"its `if` is false: {job.condition[:200]}"
+    except (InvalidSpec, JobNotFound, ScriptError) as error:  # One job's damage must not hold up the lane.
+        decision.error = f"its condition cannot be checked: {describe(error)}"
+    return decision
+
+
+def _has_failure(store: Store, job_ids: Iterable[str]) -> bool:
+    """A job that never ran because of a failure further up counts too, or nobody would hear of that."""
+    ahead, seen = set(job_ids), set[str]()
+    while ahead:
+        seen |= ahead
+        ids, ahead = list(ahead), set()
+        for job_id, found in zip(ids, store.jobs.read(ids), strict=True):
+            ended = found.record if found else store.workflows.read(job_id)
+            if ended and ended.state in FAILURES:
+                return True
+            if found and found.record.error_kind == "upstream":
+                ahead.update(
+                    other for other in store.dependencies.after(job_id).values() if other not in seen
+                )
+    return False
