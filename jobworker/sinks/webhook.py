@@ -14,23 +14,21 @@ from pydantic import Field, field_validator
 from jobworker.errors import CredentialError, TooLarge
 from jobworker.job import Json, Record, timestamp
 from jobworker.redaction import conceal
-from jobworker.settings import Secret, TextOrSecret, one_or_many
+from jobworker.settings import Secret, one_or_many
+from jobworker.settings.headers import Headers, header_value
 from jobworker.sinks.address import STALE_CREDENTIAL
 from jobworker.sinks.base import Sink
 from jobworker.sinks.hooks import HookSettings, failure_of
 from jobworker.sinks.workflow_event import workflow_event_data
 
 MAX_BODY_BYTES = 1024 * 1024
-_HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
-_OWN_HEADER = re.compile(r"(?i)content-(type|length)|transfer-encoding|webhook-(id|timestamp|signature)")
-# Other headers' text is not masked, since a value such as "production" may be in any run's outputs.
-_NAMES_A_CREDENTIAL = re.compile(r"(?i)auth|token|key|secret|password|cookie")
+_OWN_HEADER = re.compile(r"(?i)content-type|webhook-(id|timestamp|signature)")
 
 
 class WebhookSettings(HookSettings):
     secret: tuple[Secret, ...] = Field(default=(), min_length=1)
     """Signs each call: `whsec_` and base64. A list gives one signature each, for rotation."""
-    headers: dict[str, TextOrSecret] = Field(default_factory=dict, max_length=32, repr=False)
+    headers: Headers = Field(default_factory=dict, repr=False)
     """More headers for each call, such as Authorization. A value is text or a secret."""
     batch: bool = True
     """If false, each call carries one event, as an object."""
@@ -42,19 +40,9 @@ class WebhookSettings(HookSettings):
 
     @field_validator("headers")
     @classmethod
-    def _usable_headers(cls, headers: dict[str, str | Secret]) -> dict[str, str | Secret]:
-        for name, value in headers.items():
-            if not _HEADER_NAME.fullmatch(name):
-                raise ValueError("a header's name is letters, digits and hyphens, with no colon or space")
-            if _OWN_HEADER.fullmatch(name):
-                raise ValueError(f"jobworker sets {name} itself. Remove it")
-            if isinstance(value, str):
-                if not (value.isascii() and value.isprintable()):
-                    raise ValueError(f"the value for {name} must be one line of ASCII")
-                if _NAMES_A_CREDENTIAL.search(name):
-                    _conceal_credential(value, lasting=True)
-        if len({name.lower() for name in headers}) < len(headers):
-            raise ValueError("two names differ only in case. Remove one")
+    def _none_of_ours(cls, headers: dict[str, str | Secret]) -> dict[str, str | Secret]:
+        for name in filter(_OWN_HEADER.fullmatch, headers):
+            raise ValueError(f"jobworker sets {name} itself. Remove it")
         return headers
 
     @property
@@ -111,7 +99,7 @@ class WebhookSink(Sink[WebhookSettings]):
         # Receivers skip an id that they have seen, so only calls with the same events may share one.
         identity = msgspec.json.encode([source, [event.id for event in events]])
         headers = self._headers("msg_" + hashlib.sha256(identity).hexdigest()[:32], body)
-        own = {name: _header_value(name, value) for name, value in self.settings.headers.items()}
+        own = {name: header_value(name, value) for name, value in self.settings.headers.items()}
         reply = self.http.request("POST", body=body, headers=own | headers)
         if reply.status in STALE_CREDENTIAL:
             for name, value in self.settings.headers.items():
@@ -170,19 +158,6 @@ def _job_data(change: Record) -> _Data:
         step=change.step,
         scheduled_time=timestamp(change.scheduled_at) if change.scheduled_at else None,
     )
-
-
-def _header_value(name: str, value: str | Secret) -> str:
-    try:
-        return _conceal_credential(value.reveal()) if isinstance(value, Secret) else value.strip()
-    except CredentialError as error:
-        raise CredentialError(f"headers.{name}: {error}") from None
-
-
-def _conceal_credential(value: str, *, lasting: bool = False) -> str:
-    """A receiver may echo the token of "Bearer TOKEN" by itself."""
-    conceal(value.strip().rpartition(" ")[2], lasting=lasting)
-    return conceal(value, lasting=lasting)
 
 
 def _key(secret: Secret) -> bytes:
