@@ -128,11 +128,11 @@ class Node:
 
 class Backend(ABC, Generic[SettingsT]):
     Settings: ClassVar[type[ConnectionSettings]] = ConnectionSettings
-    idempotent: ClassVar[bool] = False
+    idempotent: bool = False
     """Whether `submit` with the same mark always gives the same run."""
     bulk_size: ClassVar[int] = 1
     """The most runs that `poll_many` takes."""
-    infrastructure_codes: ClassVar[frozenset[str]] = frozenset()
+    infrastructure_codes: frozenset[str] = frozenset()
     """The values of `Status.code` that are no fault of the job's."""
     needs_release: ClassVar[bool] = False
     """Whether to call `release_run` once an attempt has ended."""
@@ -140,6 +140,8 @@ class Backend(ABC, Generic[SettingsT]):
     """Whether to call `release_run` for each attempt when retention drops the job."""
     runs_commands: ClassVar[bool] = False
     """Whether a spec can do all that the worker's user can. An API token must then name the connection."""
+    only_watches: bool = False
+    """Whether `submit` starts nothing, so that a job which is to stop ends with no word from the service."""
 
     def __init__(self, settings: SettingsT, gate: Callable[[], None] = lambda: None) -> None:
         """Makes no call and reads no secret: producers build a backend only to `check` specs."""
@@ -147,6 +149,10 @@ class Backend(ABC, Generic[SettingsT]):
         self.http = Http.from_settings(settings, settings.url.rstrip("/"), gate=gate)
         self.hasten: Callable[[Sequence[str]], None] = lambda _: None
         """Has the runs with these ids polled at once, for a backend that hears of their endings."""
+
+    def offers(self, method: str) -> bool:
+        """Whether it has its own version of an optional method."""
+        return getattr(type(self), method) is not getattr(Backend, method)
 
     @abstractmethod
     def check(self, spec: Json) -> None:
@@ -262,7 +268,7 @@ class Backend(ABC, Generic[SettingsT]):
 
     @property
     def can_cancel(self) -> bool:
-        return type(self).cancel is not Backend.cancel
+        return self.offers("cancel")
 
     def cancel(self, run: Run) -> bool:
         """Ask the service to stop the run; safe to repeat. `False` if the service cannot stop runs."""
@@ -278,7 +284,7 @@ class Backend(ABC, Generic[SettingsT]):
 
     @property
     def can_repair(self) -> bool:
-        return type(self).repair is not Backend.repair
+        return self.offers("repair")
 
     def find_repair(self, run: Run) -> Run | None:
         """The run as repaired, if it has been since `run` was returned. It is called before each `repair`.
@@ -312,7 +318,7 @@ class Backend(ABC, Generic[SettingsT]):
 
     @property
     def has_nodes(self) -> bool:
-        return type(self).nodes is not Backend.nodes
+        return self.offers("nodes")
 
     def service(self) -> Any:
         """The service's other calls, for `client.service(...)`."""

@@ -146,7 +146,12 @@ class _Polls:
 
     def _poll(self, job: Record) -> Results:
         backend = self._backend_of(job)
-        status = copy_context().run(_poll_once, backend, job) if job.stalled else backend.poll(_run_of(job))
+        if job.stop and backend.only_watches:
+            status = Status(State.CANCELLED, job.remote_state or "not asked")
+        elif job.stalled:
+            status = copy_context().run(_poll_once, backend, job)
+        else:
+            status = backend.poll(_run_of(job))
         result = self._read(job, backend, status, self._gap(job))
         self._turn.calls.succeeded(job.id)
         return [result]

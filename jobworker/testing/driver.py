@@ -27,8 +27,7 @@ class Driver:
         self.backend = backend_class(self.settings, self._gate)
 
     def has(self, method: str) -> bool:
-        """Whether the backend has its own version of an optional method."""
-        return getattr(self._backend_class, method) is not getattr(Backend, method)
+        return self.backend.offers(method)
 
     @property
     def can_recover(self) -> bool:
