@@ -73,6 +73,9 @@ class HasId(Protocol):
     def id(self) -> str: ...
 
 
+AfterLike = str | HasId | Iterable[str | HasId] | Mapping[str, str | HasId] | None
+
+
 class OptionValues(TypedDict, total=False):
     """The keywords of `submit`, each with the help of its flag. `None` means the default.
 
@@ -105,10 +108,7 @@ class OptionValues(TypedDict, total=False):
     ]
     slices: Annotated[Sequence[Mapping[str, Any]] | None, "Ways to run it, tried in order, as JSON or YAML."]
     on_end: Annotated[Mapping[str, Any] | None, "A Celery task to send when it ends: a name, or JSON."]
-    after: Annotated[
-        str | HasId | Iterable[str | HasId] | Mapping[str, str | HasId] | None,
-        "A job to wait for. Repeatable.",
-    ]
+    after: Annotated[AfterLike, "A job or a workflow to wait for. Repeatable."]
     when: Annotated[When | None, "How the jobs of --after must end."]
 
 

@@ -1,14 +1,17 @@
-"""Finds jobs by their ids, or by the start of them."""
+"""Finds jobs and workflows by their ids, or by the start of them."""
 
-from collections.abc import Sequence
+import shlex
+from collections.abc import Mapping, Sequence
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from jobworker.cli.text import one_line
-from jobworker.errors import InvalidOption, JobNotFound
+from jobworker.errors import InvalidOption, JobNotFound, WorkflowNotFound
 from jobworker.wording import short as short
 
 if TYPE_CHECKING:
     from jobworker.client import Client, Job
+    from jobworker.operations.verbs.workflow import Workflow
 
 # Fewer, and a slip of the hand would cancel somebody's job.
 _SHORTEST_PREFIX = 4
@@ -23,6 +26,50 @@ def get_all(client: "Client", words: Sequence[str]) -> list["Job"]:
     """Every job first, so that a mistyped id stops the command before it has changed anything."""
     found = zip(words, _read(client, words), strict=True)
     return list(dict.fromkeys(job or _by_prefix(client, word) for word, job in found))
+
+
+def whole_ids(client: "Client", after: Mapping[str, str] | None) -> dict[str, str] | None:
+    """For --after, whose ids may be shortened, and which takes a workflow's key too."""
+    return {name: _job_or_workflow(client, word) for name, word in (after or {}).items()} or None
+
+
+def _job_or_workflow(client: "Client", word: str) -> str:
+    if workflow := client.store.workflows.find(word):
+        return workflow.id
+    try:
+        return get_one(client, word).id
+    except JobNotFound as no_job:
+        try:
+            return get_workflow(client, word).id
+        except WorkflowNotFound:
+            raise no_job from None
+
+
+def get_workflow(client: "Client", word: str) -> "Workflow":
+    workflows = client.store.workflows
+    if found := workflows.read(word) or workflows.find(word):
+        return client.get_workflow(found.id)
+    heads = workflows.newest_first() if len(word) >= _SHORTEST_PREFIX else iter(())
+    ids = list(islice((head.id for head in heads if head.id.startswith(word)), 2))
+    if len(ids) > 1:
+        raise InvalidOption(f"several workflows' ids start with {word!r}. Give more of it")
+    if not ids:
+        raise _no_workflow(client, word)
+    return client.get_workflow(ids[0])
+
+
+def _no_workflow(client: "Client", word: str) -> WorkflowNotFound:
+    [job] = client.store.jobs.read([word])
+    if job:
+        whose = job.record.workflow
+        advice = f"It is a step of workflow {whose}" if whose else "Leave out `workflow`"
+        return WorkflowNotFound(f"no workflow {word!r}, but a job. {advice}.")
+    if newest := next((head for head in client.store.workflows.newest_first() if head.name == word), None):
+        return WorkflowNotFound(
+            f"{word!r} is a name, not an id or a key. The newest workflow of that name is {newest.id}; "
+            f"`jobworker workflow list --name {shlex.quote(word)}` has them all."
+        )
+    return WorkflowNotFound.named(word)
 
 
 def _read(client: "Client", ids: Sequence[str]) -> list["Job | None"]:

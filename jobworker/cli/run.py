@@ -18,6 +18,7 @@ from typer.core import TyperCommand
 
 from jobworker.cli import completion
 from jobworker.cli.help import examples
+from jobworker.cli.ids import whole_ids
 from jobworker.cli.jobs import PANEL
 from jobworker.cli.options import ConfigOption, count_unattended, install_if_no_config, parse_pairs
 from jobworker.cli.submit_options import with_submit_options, with_whole_ids
@@ -128,7 +129,7 @@ def _check_workflow(file: str, options: dict[str, Any]) -> None:
         command = shlex.join([program, file])
         raise InvalidOption(f"a workflow is a YAML or JSON file. For this script: jobworker run -- {command}")
     for name, value in options.items():
-        if value not in (None, {}) and name not in ("key", "labels"):
+        if value not in (None, {}) and name not in ("key", "labels", "after"):
             raise InvalidOption(
                 f"{name} is an option of one job. For a workflow, write it in the file's steps"
             )
@@ -162,13 +163,13 @@ def _run_workflow(
     dry_run: bool,
     as_json: bool,
 ) -> bool:
-    key, labels = options["key"], options["labels"]
+    key, labels, after = options["key"], options["labels"], whole_ids(client, options["after"])
     if dry_run:
-        show_plan(client._intake.check_workflow(definition, params, key, labels))
+        show_plan(client._intake.check_workflow(definition, params, key, labels, after=after))
         return True
     from jobworker.cli.steps import Drawing, StepBoard
 
-    flow = client.submit_workflow(definition, params, key=key, labels=labels)
+    flow = client.submit_workflow(definition, params, key=key, labels=labels, after=after)
     if flow.state in ("failed", "cancelled") and not flow.is_new:
         tell("The key's workflow has ended badly. The steps that did not succeed run again.")
         warn_of_live_runs(flow)

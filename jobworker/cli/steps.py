@@ -36,7 +36,7 @@ class Drawing:
         params = ", ".join(f"{name}={value}" for name, value in flow.params.items())
         params = params if len(params) <= _LONGEST_PARAMS else params[:_LONGEST_PARAMS] + "..."
         title = f"{flow.name} ({flow.id}){params and ' with '}{params}: {flow.state}"
-        console.print(plain(title), Text(), sep="\n")
+        console.print(plain(f"{title}, {flow.note}" if flow.note else title), Text(), sep="\n")
         console.print(self.table(flow.jobs.values()))
         if on_terminal:  # Its edge may have cut the notes.
             failed = [job for job in flow.jobs.values() if job.state in ("failed", "timed_out")]

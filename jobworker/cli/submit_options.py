@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple, get_args, get_origin
 from typer import Option
 
 from jobworker.cli.flags import Command, with_flags
-from jobworker.cli.ids import get_one
+from jobworker.cli.ids import whole_ids
 from jobworker.cli.options import parse_dimensions, parse_labels, parse_on_end, parse_pairs, parse_retry_on
 from jobworker.job import OptionValues
 
@@ -29,7 +29,7 @@ def _read_slices(file: str | None) -> Any:
     return None if file is None else read_slices(file)
 
 
-def _parse_after(words: list[str] | None) -> dict[str, str] | None:
+def parse_after(words: list[str] | None) -> dict[str, str] | None:
     pairs = [word if "=" in word else f"{word}={word}" for word in words or ()]
     return parse_pairs("--after", pairs, "ingest=303a8ec2") or None
 
@@ -41,7 +41,7 @@ _OWN_SYNTAX = {
     "dimensions": _Flag("--dimension", list[str], "K=V", parse_dimensions),
     "slices": _Flag("--slices", str, "FILE", _read_slices),
     "on_end": _Flag("--on-end", str, "TASK", parse_on_end),
-    "after": _Flag("--after", list[str], "[NAME=]ID", _parse_after),
+    "after": _Flag("--after", list[str], "[NAME=]ID", parse_after),
 }
 
 
@@ -72,5 +72,4 @@ def with_submit_options(command: Command) -> Command:
 
 def with_whole_ids(client: "Client", options: dict[str, Any]) -> dict[str, Any]:
     """The ids of --after may be shortened."""
-    after = {name: get_one(client, word).id for name, word in (options["after"] or {}).items()}
-    return options | {"after": after or None}
+    return options | {"after": whole_ids(client, options["after"])}

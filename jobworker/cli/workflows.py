@@ -1,9 +1,7 @@
 """Commands that submit workflows and look at them."""
 
 import json
-import shlex
 import sys
-from itertools import islice
 from typing import TYPE_CHECKING, Annotated, TextIO
 
 import typer
@@ -11,7 +9,7 @@ from typer import Argument, Option
 
 from jobworker.cli.filters import EndedSinceFilter, LabelFilter, SinceFilter, UntilFilter, read_times
 from jobworker.cli.help import examples
-from jobworker.cli.ids import short
+from jobworker.cli.ids import get_workflow, short, whole_ids
 from jobworker.cli.options import (
     ConfigOption,
     connect,
@@ -20,17 +18,17 @@ from jobworker.cli.options import (
     parse_pairs,
     see_cancels_through,
 )
+from jobworker.cli.submit_options import parse_after
 from jobworker.cli.text import one_line, tell
-from jobworker.errors import InvalidOption, WorkflowNotFound
+from jobworker.errors import InvalidOption
+from jobworker.wording import span
 
 if TYPE_CHECKING:
-    from jobworker.client import Client
     from jobworker.operations.verbs.workflow import Workflow
     from jobworker.operations.workflows import Plan
 
 commands = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Submit and follow workflows.")
 
-_SHORTEST_PREFIX = 4
 _MOST_NAMED = 20
 
 WorkflowId = Annotated[str, Argument(metavar="ID", help="A workflow's id, the start of it, or its key.")]
@@ -44,6 +42,9 @@ def submit(
     param: Annotated[list[str] | None, Option(metavar="K=V", help="A parameter. Repeatable.")] = None,
     key: Annotated[str | None, Option(help="A repeat with this key makes no second workflow.")] = None,
     label: Annotated[list[str] | None, Option(metavar="K=V", help="For every step. Repeatable.")] = None,
+    after: Annotated[
+        list[str] | None, Option(metavar="[NAME=]ID", help="A job or a workflow to wait for. Repeatable.")
+    ] = None,
     dry_run: Annotated[bool, Option("--dry-run", help="Print each step, and store nothing.")] = False,
     wait: Wait = False,
     as_json: AsJson = False,
@@ -54,10 +55,11 @@ def submit(
         raise InvalidOption("--dry-run stores no workflow to wait for. Leave out --wait")
     params, labels = parse_pairs("--param", param, "day=2026-01-31"), parse_labels(label)
     with connect(config) as client:
+        upstream = whole_ids(client, parse_after(after))
         if dry_run:
-            show_plan(client._intake.check_workflow(file, params, key, labels))
+            show_plan(client._intake.check_workflow(file, params, key, labels, after=upstream))
             return
-        flow = client.submit_workflow(file, params, key=key, labels=labels)
+        flow = client.submit_workflow(file, params, key=key, labels=labels, after=upstream)
         if not flow.is_new:
             tell(f"The key has a workflow already ({flow.state}), so nothing new was submitted.")
         if flow.state in ("failed", "cancelled") and not flow.is_new:
@@ -74,7 +76,7 @@ def status(
 ) -> None:
     """Draw a workflow's steps, with their states, times and causes."""
     with connect(config) as client:
-        _finish(_find(client, workflow_id), wait=wait, as_json=as_json)
+        _finish(get_workflow(client, workflow_id), wait=wait, as_json=as_json)
 
 
 @commands.command("list", epilog=examples("workflow list --state failed --ended-since 12h"))
@@ -97,7 +99,7 @@ def list_workflows(
             state=state, name=name, key=key, labels=labels, limit=limit or None, **times
         ):
             created = flow.created_at.astimezone().isoformat(timespec="seconds")
-            fields = flow.id, flow.state, created, flow.name, flow.key or ""
+            fields = flow.id, flow.state, created, flow.name, flow.key or "", *filter(None, [flow.note])
             print(json.dumps(flow.as_dict()) if as_json else "\t".join(map(one_line, fields)))
 
 
@@ -111,7 +113,7 @@ def wait_for(
     """Wait for a workflow to end. Exit 1 unless it succeeded."""
     seconds = parse_duration("--timeout", timeout)
     with connect(config) as client:
-        _finish(_find(client, workflow_id), wait=True, as_json=as_json, timeout=seconds)
+        _finish(get_workflow(client, workflow_id), wait=True, as_json=as_json, timeout=seconds)
 
 
 @commands.command(epilog=examples("workflow cancel 303a8ec2"))
@@ -120,7 +122,7 @@ def cancel(
 ) -> None:
     """Stop every step that has not ended."""
     with connect(config) as client:
-        flow = _find(client, workflow_id).cancel()
+        flow = get_workflow(client, workflow_id).cancel()
         see_cancels_through(client, flow.jobs.values())
         _finish(flow.refresh(), wait=wait, as_json=as_json)
 
@@ -131,7 +133,7 @@ def retry(
 ) -> None:
     """Run the steps that ended badly again, and all behind them."""
     with connect(config) as client:
-        flow = _find(client, workflow_id)
+        flow = get_workflow(client, workflow_id)
         if not any(job.state.ended and job.state != "succeeded" for job in flow.jobs.values()):
             tell("No step has ended badly, so none runs again.")
         warn_of_live_runs(flow)
@@ -140,8 +142,11 @@ def retry(
 
 def show_plan(plan: "Plan") -> None:
     for step, new in zip(plan.steps, plan.jobs, strict=True):
-        shown = {"step": step.name, "connection": new.connection, "after": step.after}
+        shown = {"step": step.name, "connection": new.connection, "after": step.after or new.job.upstream_ids}
         print(json.dumps(shown | {"spec": json.loads(new.specs[0])}))
+    for option in ("warn_after", "deadline"):
+        if limit := getattr(plan.options, option):
+            tell(f"The workflow's {option} is {span(limit / 1000)}.")
     tell("Nothing was stored or sent.")
 
 
@@ -149,33 +154,6 @@ def warn_of_live_runs(flow: "Workflow") -> None:
     if doubtful := [step for step, job in flow.jobs.items() if job.run_may_be_alive]:
         more = f" and {len(doubtful) - _MOST_NAMED:,} more" if len(doubtful) > _MOST_NAMED else ""
         tell(f"warning: the last run may still be alive for {', '.join(doubtful[:_MOST_NAMED])}{more}.")
-
-
-def _find(client: "Client", word: str) -> "Workflow":
-    workflows = client.store.workflows
-    if found := workflows.read(word) or workflows.find(word):
-        return client.get_workflow(found.id)
-    heads = workflows.newest_first() if len(word) >= _SHORTEST_PREFIX else iter(())
-    ids = list(islice((head.id for head in heads if head.id.startswith(word)), 2))
-    if len(ids) > 1:
-        raise InvalidOption(f"several workflows' ids start with {word!r}. Give more of it")
-    if not ids:
-        raise _no_workflow(client, word)
-    return client.get_workflow(ids[0])
-
-
-def _no_workflow(client: "Client", word: str) -> WorkflowNotFound:
-    [job] = client.store.jobs.read([word])
-    if job:
-        whose = job.record.workflow
-        advice = f"It is a step of workflow {whose}" if whose else "Leave out `workflow`"
-        return WorkflowNotFound(f"no workflow {word!r}, but a job. {advice}.")
-    if newest := next((head for head in client.store.workflows.newest_first() if head.name == word), None):
-        return WorkflowNotFound(
-            f"{word!r} is a name, not an id or a key. The newest workflow of that name is {newest.id}; "
-            f"`jobworker workflow list --name {shlex.quote(word)}` has them all."
-        )
-    return WorkflowNotFound.named(word)
 
 
 def _finish(

@@ -47,8 +47,8 @@ def rehearse(name: str, schedule: Schedule, settings_of: Callable[[str], Connect
 
 
 def _check_workflow(backend_of: BackendOf, schedule: Schedule, params: Json, key: Any, labels: Any) -> None:
-    read_options({"key": key, "labels": labels})
     values = schedule.definition.values(params)
+    read_options({"key": key, "labels": labels} | schedule.definition.filled_options(values))
     for title, step in schedule.definition.steps.items():
         try:
             spec, own = step.filled(values)

@@ -1,20 +1,24 @@
-"""The check on the jobs that a new job is to run after."""
+"""The check on the jobs and workflows that a new job is to run after."""
 
-from collections.abc import Sequence
+import json
+from collections.abc import Collection, Sequence
 
-from jobworker.errors import InvalidOption, JobNotFound
+from jobworker.errors import InvalidOption, InvalidSpec, JobNotFound
+from jobworker.spec.references import may_refer, references_in
 from jobworker.store import Store
-from jobworker.store.jobs import NewJob
+from jobworker.store.jobs import Entry
 
 
-def check_upstream(store: Store, connection: str, jobs: Sequence[NewJob]) -> None:
-    """Refuse an `after` that names no job, or by which a job would wait for itself."""
+def check_upstream(store: Store, connection: str, entries: Sequence[Entry]) -> None:
+    """Refuse an `after` that names nothing, or by which a job would wait for itself."""
+    jobs = [job for job, _ in entries]
     ids = list(dict.fromkeys(job_id for job in jobs for job_id in job.upstream_ids))
-    for job_id, found in zip(ids, store.jobs.read(ids), strict=True):
-        if found is None and store.workflows.read(job_id):
-            raise JobNotFound(f"after: {job_id} is a workflow. Name its jobs, as in after=workflow.jobs")
-        if found is None:
-            raise JobNotFound(f"after: {JobNotFound.named(job_id)}")
+    workflow_ids = [each for each, job in zip(ids, store.jobs.read(ids), strict=True) if not job]
+    for each in workflow_ids:
+        if not store.workflows.read(each):
+            raise JobNotFound(f"after: {JobNotFound.named(each)}")
+    for entry in entries if workflow_ids else ():
+        _refuse_references(entry, workflow_ids)
     # A new job has nothing behind it, so only a rerun can close a cycle.
     reruns = {job.key: job for job in jobs if job.key and job.rerun and job.after}
     owners = store.jobs.key_owners(connection, list(reruns))
@@ -27,7 +31,21 @@ def check_upstream(store: Store, connection: str, jobs: Sequence[NewJob]) -> Non
                     f"after: job {job_id}, which has the key {job.key!r}, would wait for itself"
                 )
             seen.add(other := ahead.pop())
-            further = (
-                planned[other].upstream_ids if other in planned else store.dependencies.after(other).values()
-            )
-            ahead |= set(further) - seen
+            ahead |= set(planned[other].upstream_ids if other in planned else _upstream(store, other)) - seen
+
+
+def _upstream(store: Store, upstream_id: str) -> Collection[str]:
+    if workflow := store.workflows.read(upstream_id):
+        return [step.record.id for step in workflow.jobs.values()]
+    return store.dependencies.after(upstream_id).values()
+
+
+def _refuse_references(entry: Entry, workflow_ids: Collection[str]) -> None:
+    job, specs = entry
+    after = json.loads(job.after_names or "{}")
+    for spec in filter(may_refer, specs):
+        for reference in references_in(json.loads(spec), after):
+            if after[reference.name] in workflow_ids:
+                raise InvalidSpec(
+                    f"{reference} has no value, since it names a workflow. Add that step's job to `after`"
+                )

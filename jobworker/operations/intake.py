@@ -24,6 +24,7 @@ from jobworker.store import Store
 from jobworker.store.firings import Firing
 from jobworker.store.jobs import Entry, NewJob, NewWaiter
 from jobworker.store.scripts import milliseconds
+from jobworker.store.workflows import WorkflowOptions
 
 _ID_BYTES = 10
 OWN_ID = re.compile(f"[0-9a-f]{{{2 * _ID_BYTES}}}")
@@ -108,10 +109,19 @@ class Intake:
         key: str | None = None,
         labels: Mapping[str, str] | None = None,
         firing: Firing | None = None,
+        after: Any = None,
     ) -> Plan:
-        shared = read_options({"key": key, "labels": labels})
         checked = read_workflow(definition, folder=Path())
-        return plan_workflow(self._prepare, self._connections.backend, checked, params, shared, firing)
+        given = {"key": key, "labels": labels, "after": after}
+        own = read_options(given | checked.filled_options(checked.values(params)))
+        plan = plan_workflow(self._prepare, self._connections.backend, checked, params, own, firing)
+        if own.after and not firing:
+            first_steps = [new for step, new in zip(plan.steps, plan.jobs, strict=True) if not step.after]
+            check_upstream(self._store, "", [(new.job, new.specs) for new in first_steps])
+        warn_after, deadline = (
+            None if limit is None else milliseconds(limit) for limit in (own.warn_after, own.deadline)
+        )
+        return plan._replace(options=WorkflowOptions(warn_after, deadline, self._on_end(own)))
 
     def attach(self, connection: str, remote_id: str | int, options: Mapping[str, Any]) -> Record:
         backend, checked = self._connections.backend(connection), read_options(options)
@@ -161,7 +171,7 @@ class Intake:
         waiter: NewWaiter | None = None,
         firing: Firing | None = None,
     ) -> list[Record]:
-        if dependents := [job for job, _ in jobs if job.after]:
+        if dependents := [(job, specs) for job, specs in jobs if job.after and not firing]:
             check_upstream(self._store, connection, dependents)
         records = self._store.jobs.create(connection, jobs, waiter, firing)
         for place, ((job, _), record) in enumerate(zip(jobs, records, strict=True)):

@@ -15,7 +15,7 @@ from jobworker.spec.params import Params
 from jobworker.spec.workflow import MAX_WORKFLOW_BYTES, Definition, Step
 from jobworker.store.firings import Firing
 from jobworker.store.jobs import Entry
-from jobworker.store.workflows import Head, NewStep, StoredStep
+from jobworker.store.workflows import Head, NewStep, StoredStep, WorkflowOptions
 
 _ID_BYTES = 10
 
@@ -27,6 +27,7 @@ class Plan(NamedTuple):
     steps: list[StoredStep]
     jobs: list[NewStep]
     firing: Firing | None
+    options: WorkflowOptions = WorkflowOptions()
 
 
 def plan_workflow(
@@ -37,15 +38,16 @@ def plan_workflow(
     shared: Options,
     firing: Firing | None = None,
 ) -> Plan:
-    """`shared` has the workflow's key and labels. `prepare` checks one job as a submit does."""
+    """`shared` has the workflow's key, labels and `after`. `prepare` checks one job as a submit does."""
     values = definition.values(params)
     # Two versions of a time's workflow must not share an id, under which their pages would mix.
     own_id = firing.id_of(repr((definition, values))) if firing else secrets.token_hex(_ID_BYTES)
     head = Head(own_id, definition.name, shared.key, shared.labels or {}, values)
     steps, jobs, ids, facts, size = [], [], dict[str, str](), [], 0
     for name, step in definition.steps.items():
+        after = {alias: ids[other] for alias, other in step.after.items()}
         try:
-            spec, options = _submission(head, name, step, ids, values)
+            spec, options = _submission(head, name, step, after or shared.after or {}, values)
             job, specs = prepare(step.connection, spec, options)
             job.condition = step.condition_with(values)
             check_templates(backend_of, step, options, values)
@@ -54,6 +56,7 @@ def plan_workflow(
         if firing:
             job.stand_for(firing, name)
         job.workflow, job.workflow_name, job.step, ids[name] = head.id, head.name, name, job.id
+        job.workflow_labels = tuple(head.labels)
         steps.append(StoredStep(name, job.id, list(step.after.values())))
         jobs.append(NewStep(step.connection, job, list(specs)))
         facts.append(repr((name, step.connection, sorted(step.after.items()), [*map(digest_of, specs)])))
@@ -62,15 +65,19 @@ def plan_workflow(
         if (size := size + jobs[-1].size) > MAX_WORKFLOW_BYTES:
             raise InvalidSpec(f"the workflow is over {MAX_WORKFLOW_BYTES >> 20} MiB. Pass data by its path")
     definition.check_params_used()
+    if (
+        firing and shared.after
+    ):  # Else a time that is fired again would run as it was stored, without waiting.
+        facts.append(repr(sorted(shared.after.values())))
     return Plan(head, hashlib.sha256(repr(sorted(facts)).encode()).hexdigest()[:32], steps, jobs, firing)
 
 
 def _submission(
-    head: Head, name: str, step: Step, ids: Mapping[str, str], params: Params
+    head: Head, name: str, step: Step, after: Mapping[str, str], params: Params
 ) -> tuple[Json, Options]:
     spec, own = step.filled(params)
     refuse_in_step(spec, own)
-    options = {"name": name, **own, "after": {alias: ids[other] for alias, other in step.after.items()}}
+    options = {"name": name, **own, "after": after}
     if isinstance(labels := options.get("labels") or {}, Mapping):
         options["labels"] = {**labels, **head.labels}
     return spec, read_options(options)

@@ -21,5 +21,7 @@ def ids_by_name(given: Any) -> dict[str, str]:
 def _id_of(job: Any) -> str:
     job_id = getattr(job, "id", job)
     if not isinstance(job_id, str) or not 0 < len(job_id) <= 500:
-        raise ValueError("must be a job or its id, a list of them, or a mapping from a name to one")
+        raise ValueError(
+            "must be a job, a workflow or the id of one, a list of them, or a mapping from a name to one"
+        )
     return job_id

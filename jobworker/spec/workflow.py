@@ -3,9 +3,10 @@
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, partial
 from graphlib import CycleError, TopologicalSorter
+from itertools import chain
 from os import PathLike, fspath
 from pathlib import Path
 from typing import Any
@@ -39,7 +40,17 @@ class _Top(Table):
     name: str = Field(min_length=1, max_length=250)
     params: dict[str, Any] | None = None
     defaults: dict[str, Any] | None = None
+    warn_after: Any = None
+    deadline: Any = None
+    on_end: Any = None
     steps: dict[str, Any]
+
+
+def _filled_options(options: Json, params: Params) -> Json:
+    return {
+        name: value if name == "on_end" else fill_params(value, params)  # A copy would be no signature.
+        for name, value in options.items()
+    }
 
 
 @dataclass(frozen=True)
@@ -58,10 +69,7 @@ class Step:
     def filled(self, params: Params) -> tuple[Json, Json]:
         """Its spec and its options, with `${params...}` filled in."""
         encode_spec(self.spec)  # It refuses what is too deep or too large to walk.
-        options = {
-            name: value if name == "on_end" else fill_params(value, params)  # A copy would be no signature.
-            for name, value in self.options.items()
-        }
+        options = _filled_options(self.options, params)
         for name, kind in _TYPED_OPTIONS.items():
             if isinstance(options.get(name), str):
                 with suppress(ValidationError):  # The check of the option says what is wrong.
@@ -76,6 +84,11 @@ class Definition:
     """Each one's default, or `None` if it must be given."""
     steps: dict[str, Step]
     """Each stands behind those that it runs after."""
+    options: Json = field(default_factory=dict)
+    """Those of the workflow as a whole."""
+
+    def filled_options(self, params: Params) -> Json:
+        return _filled_options(self.options, params)
 
     def values(self, given: Mapping[str, Any] | None) -> Params:
         if not isinstance(given, Mapping | None):
@@ -104,7 +117,8 @@ class Definition:
 
     def check_params_used(self) -> None:
         """For when each step has passed its own checks, which bound its size."""
-        check_params_used((repr((step.spec, step.options)) for step in self.steps.values()), self.params)
+        texts = (repr((step.spec, step.options)) for step in self.steps.values())
+        check_params_used(chain([repr(self.options)], texts), self.params)
 
 
 WorkflowSource = Definition | Mapping[str, Any] | str | PathLike[str]
@@ -167,7 +181,12 @@ def _definition(content: Mapping[str, Any], folder: Path | None) -> Definition:
                 f"the steps have over {MAX_LINKS:,} entries in `after`. "
                 "Where many steps wait for many others, put one step in between"
             )
-    return Definition(top.name, top.params or {}, {name: steps[name] for name in _in_order(steps)})
+    own = {
+        name: value
+        for name, value in top
+        if name in Options.model_fields.keys() - {"name"} and value is not None
+    }
+    return Definition(top.name, top.params or {}, {name: steps[name] for name in _in_order(steps)}, own)
 
 
 def _written_out(table: Any, defaults: Json, spec_in: Callable[[str], Json]) -> Json:

@@ -43,6 +43,7 @@ class NewJob(StoredOptions, omit_defaults=True):
     after_pages: list[str] | None = None
     workflow: str | None = None
     workflow_name: str | None = None
+    workflow_labels: tuple[str, ...] = ()
     step: str | None = None
     schedule: str | None = None
     scheduled_at: int | None = None

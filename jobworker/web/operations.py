@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import AsyncGenerator, Collection, Iterable, Mapping
-from contextlib import aclosing
+from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any
 
@@ -133,6 +133,7 @@ class Operations:
         await self._learn_schedules()
         self._permissions.check_labels(options.get("labels"))
         checked = await _checks.run(self._permissions.checked_workflow, definition, params)
+        await self._check_upstream((options.get("after") or {}).values())
         workflow = await self._client.submit_workflow(checked, params, **options)
         if not workflow.is_new and not self._permissions.sees_workflow(workflow):
             raise _taken(workflow.key)
@@ -229,6 +230,9 @@ class Operations:
         """A spec can copy the outputs of the jobs that it runs after."""
         if self.caller.is_confined:
             for job_id in set(job_ids):
+                with suppress(WorkflowNotFound):
+                    await self.workflow(job_id)
+                    continue
                 await self.job(job_id)
 
 

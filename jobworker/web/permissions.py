@@ -106,14 +106,16 @@ class Permissions:
     def check_job(self, connection: str, spec: Any, options: Options) -> None:
         ways = [(connection, spec), *ways_of(connection, spec, options)]
         self.check_starting(name for name, _ in ways)
-        if options.on_end is not None:
-            self._caller.require("admin", "on_end sends a task to the workers, so it")
-            if self._caller.is_confined:
-                raise Problem(
-                    403, "on_end can start a job anywhere, so it needs a token for all connections."
-                )
+        self._check_on_end(options.on_end)
         self.check_labels(options.labels)
         self.check_specs(ways)
+
+    def _check_on_end(self, signature: Any) -> None:
+        if signature is None:
+            return
+        self._caller.require("admin", "on_end sends a task to the workers, so it")
+        if self._caller.is_confined:
+            raise Problem(403, "on_end can start a job anywhere, so it needs a token for all connections.")
 
     def check_starting(self, connections: Iterable[str]) -> None:
         """A token for all connections is not meant to be a login to a machine."""
@@ -131,6 +133,7 @@ class Permissions:
     def checked_workflow(self, definition: Json, params: Json | None) -> Definition:
         """The steps are checked as they will be stored, since a parameter can name a slice's connection."""
         checked = read_workflow(definition)
+        self._check_on_end(checked.options.get("on_end"))
         values = checked.values(params)
         for name, step in checked.steps.items():
             try:

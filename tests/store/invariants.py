@@ -348,6 +348,8 @@ class Judge:
                 expected = "failed"
             else:
                 expected = "cancelled" if "cancelled" in states else "succeeded"
+            if f"workflow:{id}" in self.keys.get("due:continue:dependents", {}):
+                continue
             assert workflow["state"] == expected, f"workflow {id} is {workflow['state']} with {states}"
             last_told, due = self._workflow_events[id][-1:], self.keys.get("due:continue:workflows", {})
             if expected in ENDED:

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from jobworker import ConfigError, InvalidOption, InvalidSpec, JobNotFound
+from jobworker import ConfigError, InvalidOption, InvalidSpec
 from jobworker.testing import Kit, success
 
 
@@ -94,8 +94,6 @@ def test_jobs_and_workflows_that_are_mixed_up_are_told_apart(kit, shell):
     for word in (flow.jobs["clean"].id, "night"):
         assert flow.id in shell.run("workflow", "status", word, status=2).stderr
     assert shell.run("workflow", "status", "k").stdout.startswith(f"night ({flow.id}) with day=31: running\n")
-    with pytest.raises(JobNotFound, match=r"after=workflow\.jobs"):
-        kit.client.submit("etl", {}, after=flow)
     assert kit.client.submit("etl", {}, after=flow.jobs).after().keys() == {"ingest", "clean"}
 
 

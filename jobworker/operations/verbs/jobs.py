@@ -5,7 +5,7 @@ from typing import Any, Unpack
 
 from jobworker.config import Config
 from jobworker.errors import JobNotFound
-from jobworker.job import DurationLike, Json, OptionValues
+from jobworker.job import AfterLike, DurationLike, Json, OptionValues
 from jobworker.operations.connections import Connections
 from jobworker.operations.filters import Filters
 from jobworker.operations.intake import Intake
@@ -56,9 +56,13 @@ class JobVerbs:
         *,
         key: str | None = None,
         labels: Mapping[str, str] | None = None,
+        after: AfterLike = None,
     ) -> Workflow:
-        """Store a workflow whole, or not at all. `definition` is a mapping, or a YAML or JSON file's path."""
-        plan = self._intake.check_workflow(definition, params, key, labels)
+        """Store a workflow whole, or not at all. `definition` is a mapping, or a YAML or JSON file's path.
+
+        It starts once the jobs and workflows of `after` have succeeded.
+        """
+        plan = self._intake.check_workflow(definition, params, key, labels, after=after)
         stored = self._intake.create_workflow(plan)
         return Workflow(self, read(self.store, stored), is_new=stored == plan.head.id)
 

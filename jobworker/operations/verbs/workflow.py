@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from typing import Protocol, Self, get_args
 
-from jobworker.errors import InvalidOption, WorkflowNotFound, suggest
+from jobworker.errors import InvalidOption, WorkflowNotFound, WrongState, suggest
 from jobworker.job import DurationLike, Json, moment, timestamp
 from jobworker.operations.filters import Times, check_names, times_of, upper_bound
 from jobworker.operations.verbs import Verb
@@ -15,6 +15,7 @@ from jobworker.store import Store
 from jobworker.store.workflows import WorkflowSnapshot, WorkflowState
 
 _RECORDS_A_PAGE = 10_000
+_STOPS = {"cancel": "being cancelled", "deadline": "being stopped at its deadline"}
 
 
 class WorkflowContext(JobContext, Protocol):
@@ -66,6 +67,29 @@ class WorkflowView:
         """`running` until every job has ended. Then `failed` if one failed or timed out."""
         return self._snapshot.state
 
+    @property
+    def cancel_requested(self) -> bool:
+        """Whether a cancel or its deadline has asked it to stop, and it has not ended yet."""
+        return self._snapshot.stop is not None
+
+    @property
+    def late(self) -> bool:
+        """Whether it had not ended by its `warn_after`, or by its schedule's `warn_at`."""
+        return self._snapshot.late
+
+    @property
+    def note(self) -> str | None:
+        """What people should know of a running workflow besides its state."""
+        return _STOPS.get(
+            self._snapshot.stop or "", "late" if self.late and self.state == "running" else None
+        )
+
+    def _summary(self) -> Json:
+        """Its attributes in the types of JSON, without its steps."""
+        names = "id", "name", "key", "labels", "params", "state", "cancel_requested", "late"
+        plain = {name: getattr(self, name) for name in names}
+        return plain | {"created_at": timestamp(self._snapshot.created_at)}
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id} {self.name}: {self.state}>"
 
@@ -83,15 +107,9 @@ class Workflow(WorkflowView):
 
     def as_dict(self) -> Json:
         """Its attributes and each step's job, in the types of JSON."""
-        plain = {name: getattr(self, name) for name in ("id", "name", "key", "labels", "params", "state")}
         read_specs(self._client, self.jobs.values())
         jobs = {step: job.as_dict() for step, job in self.jobs.items()}
-        return {
-            **plain,
-            "created_at": timestamp(self._snapshot.created_at),
-            "after": self.after,
-            "jobs": jobs,
-        }
+        return {**self._summary(), "after": self.after, "jobs": jobs}
 
     def refresh(self) -> Self:
         return self._update(read(self._client.store, self.id))
@@ -125,7 +143,12 @@ class Workflow(WorkflowView):
     @Verb("workflow", "retried", role="submit", starts_runs=True, route="POST /workflows/{id}/retry")
     def retry(self) -> Self:
         """Queue every job that ended badly again, and those that ran after one, such as a clean-up."""
-        self._client.store.workflows.retry(self.refresh()._snapshot)
+        if self.refresh().cancel_requested:
+            raise WrongState(
+                f"workflow {self.id} is {self.note}, and a retry would miss the steps that are still "
+                f"stopping. Retry it once it has ended: `jobworker workflow wait {self.id}` waits for that."
+            )
+        self._client.store.workflows.retry(self._snapshot)
         self._client.store.dependencies.finish_retries()
         return self.refresh()
 

@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, model_validator
 
 from jobworker.job import ActionSubject, Json, State
-from jobworker.spec.options import Options
+from jobworker.spec.options import After, Options
 from jobworker.store.workflows import WorkflowState
 from jobworker.web.parameters import Input
 
@@ -40,6 +40,8 @@ class NewWorkflow(_Request):
     key: str | None = None
     """The same key gives the same workflow, while it is retained."""
     labels: dict[str, str] | None = None
+    after: After | None = None
+    """The jobs and workflows that must succeed first."""
 
 
 class _Reply(BaseModel):
@@ -145,6 +147,9 @@ class _WorkflowHead(_Reply):
     labels: dict[str, str]
     params: dict[str, str]
     state: WorkflowState
+    cancel_requested: bool
+    """Whether a cancel or its deadline is stopping it. Until it has ended, a retry is refused."""
+    late: bool
     created_at: datetime
 
 

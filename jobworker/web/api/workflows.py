@@ -8,7 +8,7 @@ from fastapi.responses import JSONResponse, Response
 
 from jobworker.client.async_workflow import AsyncWorkflow
 from jobworker.http.links import workflow_path
-from jobworker.job import Json, timestamp
+from jobworker.job import Json
 from jobworker.web.api import models
 from jobworker.web.api.routing import Wait, hold, new_router, submit_replies, submitted
 from jobworker.web.guard import API
@@ -20,7 +20,9 @@ router = new_router(f"{API}/workflows", "workflows")
 @router.post("", status_code=201, responses=submit_replies(models.Workflow))
 async def submit_workflow(request: Request, allowed: Allowed, body: models.NewWorkflow) -> Response:
     """Store a workflow whole, or not at all."""
-    workflow = await allowed.submit_workflow(body.definition, body.params, key=body.key, labels=body.labels)
+    workflow = await allowed.submit_workflow(
+        body.definition, body.params, key=body.key, labels=body.labels, after=body.after
+    )
     return submitted(request, await workflow.as_dict(), API + workflow_path(workflow.id), workflow.is_new)
 
 
@@ -42,7 +44,4 @@ async def get_workflow(request: Request, allowed: Allowed, id: Id, wait: Wait = 
 
 
 def _summary(workflow: AsyncWorkflow) -> Json:
-    return {name: getattr(workflow, name) for name in ("id", "name", "key", "labels", "params", "state")} | {
-        "created_at": timestamp(round(workflow.created_at.timestamp() * 1000)),
-        "steps": Counter(job.state for job in workflow.jobs.values()),
-    }
+    return workflow._summary() | {"steps": Counter(job.state for job in workflow.jobs.values())}

@@ -1,6 +1,10 @@
 -- Reads the same page of the dependents of each of these jobs, and says which of them a retry would run again.
 local count, dependents = 0, {}
 for _, upstream in ipairs(args.ids) do
+  local whole = args.first == 0 and lib.awaited.awaited_whole(upstream)
+  if whole then -- The caller then reads what is behind that.
+    dependents[#dependents + 1] = {whole, false}
+  end
   for _, id in ipairs(call('ZRANGE', key.behind .. upstream, args.first, args.first + args.limit - 1)) do
     local job = lib.records.load(id)
     count = count + 1

@@ -62,6 +62,7 @@ end
 local function run_again(old, job, specs, delay, on_end)
   keep_schedule_label(old, job)
   if old.after or job.after then
+    lib.awaited.leave_times(old)
     store_after(old.id, job)
   end
   lib.jobs.each_label(old, function(label) call('ZREM', label, old.id) end)

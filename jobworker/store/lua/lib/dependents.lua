@@ -20,7 +20,7 @@ end
 -- Reads the first few upstream jobs afresh, since their notes may be waiting, or may never have been written.
 function M.fresh_verdict(job)
   for _, id in ipairs(call('ZRANGE', key.after .. job.id, 0, 19)) do
-    local upstream = lib.records.load(id)
+    local upstream = lib.awaited.load(id)
     if upstream then
       M.observe(job, upstream)
     end
@@ -39,20 +39,23 @@ local function was_bound_to_fail(job)
   return job and (job.error_kind == 'remote' or job.never_ready)
 end
 
-local function name_and_state(id)
-  local job = lib.records.load(id)
+local function name_and_state(id, dependent)
+  local job = lib.awaited.load(id)
+  if job and job.about then
+    return lib.awaited.title_of(job, dependent), lib.records.outcome_of(job)
+  end
   local name = job and (job.step or job.name)
   return name and name .. ' (job ' .. id .. ')' or 'job ' .. id, job and lib.records.outcome_of(job)
 end
 
-local function upstream_error(id)
-  local name, state = name_and_state(id)
+local function upstream_error(id, dependent)
+  local name, state = name_and_state(id, dependent)
   return name .. (state and ' ended as ' .. state or ' is no longer stored')
 end
 
 local function say_what_it_waits_for(job, id)
   local others = call('ZCOUNT', key.after .. job.id, lib.upstream.PENDING, lib.upstream.PENDING) - 1
-  local name, state = name_and_state(id)
+  local name, state = name_and_state(id, job)
   job.deciding = nil
   job.waits_for = ((lib.ENDED[state] or state == 'skipped') and 'what runs before ' or '') .. name
     .. (others > 0 and ' and ' .. digits(others) .. ' more' or '')
@@ -125,10 +128,10 @@ local function settle(job)
     return job.needed and lib.upstream.note_standing(job)
   elseif verdict == lib.upstream.UNMET then
     job.never_ready = job.waits_for and was_bound_to_fail(lib.records.load(id)) or nil
-    lib.attempts.end_attempt(job, 'cancelled', 'upstream', upstream_error(id))
+    lib.attempts.end_attempt(job, 'cancelled', 'upstream', upstream_error(id, job))
   elseif verdict == lib.upstream.SKIPPED then
     job.decided = nil
-    lib.attempts.end_attempt(job, 'cancelled', 'skipped', name_and_state(id) .. ' was skipped')
+    lib.attempts.end_attempt(job, 'cancelled', 'skipped', name_and_state(id, job) .. ' was skipped')
   elseif is_undecided and job.waits_for then
     lib.decisions.ask_for_decision(job)
   elseif verdict == lib.upstream.MET and job.waits_for then
@@ -142,15 +145,11 @@ local function settle(job)
 end
 
 local function link(job, id)
-  local upstream, damaged = lib.records.load(id)
+  local upstream, damaged = lib.awaited.load(id)
   if upstream then
     M.observe(job, upstream)
     catch_up(job, upstream)
-    if not upstream.needed then
-      upstream.needed = true
-      lib.records.save(upstream)
-      call('ZADD', key.linked, lib.upstream.standing_of(upstream), id)
-    end
+    lib.awaited.mark_needed(upstream)
   elseif damaged then
     call('ZADD', key.after .. job.id, lib.upstream.PENDING, id)
     call('ZADD', key.linked, 'NX', lib.upstream.PENDING, id)
@@ -189,14 +188,17 @@ local function tell(job, upstream)
   settle(job)
   -- Its error may name this job, which runs again, while another still keeps it from coming back.
   if job.error_kind == 'upstream' and tonumber(was) < lib.upstream.PENDING and standing >= lib.upstream.PENDING then
-    job.error = upstream_error(select(2, lib.upstream.verdict_of(job)))
+    job.error = upstream_error(select(2, lib.upstream.verdict_of(job)), job)
     lib.records.save(job)
   end
 end
 
 -- Tells up to `limit` more of a job's dependents how it stands. Returns how many.
 local function tell_dependents(id, limit, noted_at)
-  local upstream, cursor = lib.records.load(id), call('HGET', key.note_cursors, id) or '-inf'
+  local upstream, cursor = lib.awaited.load(id), call('HGET', key.note_cursors, id) or '-inf'
+  if upstream and upstream.about ~= 'time' and not upstream.workflow and cursor == '-inf' then
+    lib.awaited.note_time(upstream.schedule, upstream.scheduled_at, noted_at)
+  end
   local page = upstream
     and call('ZRANGEBYSCORE', key.behind .. id, '(' .. cursor, '+inf', 'WITHSCORES', 'LIMIT', 0, limit) or {}
   if #page == 2 * limit then
@@ -214,6 +216,14 @@ local function tell_dependents(id, limit, noted_at)
   return #page / 2
 end
 
+local function settle_workflow(id)
+  if lib.workflows.has_workflow(id) then
+    lib.workflows.settle_workflow(id, now)
+  end
+end
+
+local WORK = {job = look_at, behind = tell_dependents, workflow = settle_workflow}
+
 -- Returns whether notes may be left.
 function M.work_off_notes(only_urgent)
   args.asked = nil -- What follows from a change is the engine's doing, whichever script gets to it.
@@ -227,7 +237,7 @@ function M.work_off_notes(only_urgent)
       return false
     end
     local kind, id = string.match(item, '^(%a+):(.+)$')
-    local done = lib.records.for_job(id, kind == 'job' and look_at or tell_dependents, id, room, tonumber(noted_at))
+    local done = lib.records.for_job(id, WORK[kind], id, room, tonumber(noted_at))
     room = room - math.max(done or 0, 1)
   end
   return true

@@ -123,6 +123,7 @@ end
 
 function M.note_fired(firing, id)
   call('HSET', key.fired .. firing.schedule, digits(firing.time), id)
+  lib.awaited.note_time(firing.schedule, firing.time, lib.notes.URGENT)
 end
 
 -- Makes the time's job the one that is about to be stored, or `old` if that has its key and is the same work.

@@ -1,5 +1,5 @@
--- The items of this lane are notes. "behind:<id>" asks to tell a job's dependents how it stands now, and
--- "job:<id>" to look at one dependent. They are worked off in dependents.lua.
+-- The items of this lane are notes. "behind:<id>" asks to tell a job's dependents how it stands now,
+-- "job:<id>" to look at one dependent, and "workflow:<id>" to settle one. They are worked off in dependents.lua.
 M.DEPENDENTS_LANE = 'continue:dependents'
 
 local notes = {added = false}
@@ -16,6 +16,10 @@ M.URGENT = 0
 
 function M.has_urgent_notes()
   return first_score(key.due .. M.DEPENDENTS_LANE) == M.URGENT
+end
+
+function M.has_urgent_note(id)
+  return tonumber((call('ZSCORE', key.due .. M.DEPENDENTS_LANE, 'behind:' .. id))) == M.URGENT
 end
 
 function M.note_for_dependents(id, time)

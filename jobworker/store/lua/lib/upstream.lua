@@ -9,8 +9,9 @@ M.SKIPPED = 1.5
 M.MET = 2
 
 function M.is_upstream_active(job)
-  return job.after and (call('ZCOUNT', key.after .. job.id, UNMET_EARLY, M.PENDING) > 0
-    or call('EXISTS', key.unlinked .. job.id) == 1)
+  local id = job.fired_id or job.id
+  return job.after and (call('ZCOUNT', key.after .. id, UNMET_EARLY, M.PENDING) > 0
+    or call('EXISTS', key.unlinked .. id) == 1)
 end
 
 function M.standing_of(job)

@@ -108,6 +108,9 @@ function M.note_step(job, is_new)
     return -- A workflow is running for as long as jobs are added to it.
   elseif not lib.ENDED[job.state] then
     note_retry(job)
+  elseif job.needed and lib.notes.has_urgent_note(job.id) then
+    -- The steps behind it are about to come back, so the workflow only seems to have ended.
+    return lib.notes.add_note('workflow:' .. job.workflow, now)
   end
   M.settle_workflow(job.workflow, now)
 end

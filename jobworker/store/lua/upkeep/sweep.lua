@@ -22,6 +22,7 @@ local function drop(id)
   end
   if job then
     if job.after or job.needed then
+      lib.awaited.leave_times(job)
       lib.dependents.forget_links(id)
     end
     if next(args.releasing) then
