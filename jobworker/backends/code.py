@@ -27,7 +27,7 @@ _OWN_PROGRAM = re.compile(r"[^ ]*\.(sh|py|pl|rb|js|R|jl)|-m")
 _LOADS_A_FILE = ("--rcfile", "--init-file", "--require", "-r")
 # Code comes early in a command. Its data may be thousands of words, and each is asked about.
 _FIRST_WORDS = 100
-_ONE_REFERENCE = re.compile(r"\s*\$\{after\.[^{}]*\}\s*")
+_ONE_REFERENCE = re.compile(r"\s*\$\{[^{}]*\}\s*")
 _VARIABLE = re.compile(r"(?<!\$)\$\(([^()]+)\)")
 
 

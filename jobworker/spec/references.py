@@ -1,4 +1,4 @@
-"""`${after...}` and `${params...}` in the strings of a spec, and `{"$value": ...}` in place of a value."""
+"""`${after...}`, `${params...}` and `${item}` in a spec's strings, and `{"$value": ...}` as a value."""
 
 import re
 from collections.abc import Callable, Collection, Iterable
@@ -12,16 +12,20 @@ from jobworker.spec.params import Params
 
 MAX_REFERRED_JOBS = 500
 TYPED = "$value"
+ITEM = "\0item"
+"""Stands among the names of `after` for a step with `for_each`. Only then are `item` and `index` ours."""
 
 Place = tuple[str | int, ...]
 """The keys and indexes that lead to a string of a spec."""
 
 TypedValue = Callable[[Place, Expression], Any]
 
-_NAMES = ("after", "params")
+_OF_AN_ITEM = ("item", "index")
+_NAMES = ("after", "params", *_OF_AN_ITEM)
 _FIELDS = ("outputs", "id", "state", "remote_id")
 # Any other `${...}`, and the escape `$${`, belong to whatever reads the spec next.
-_AFTER = re.compile(r"(?<!\$)\$\{after\.(?P<path>[^{}]*)(?P<closed>\})?")
+_AFTER = re.compile(r"(?<!\$)\$\{(?P<path>after\.[^{}]*)(?P<closed>\})?")
+AFTER_OR_ITEM = re.compile(r"(?<!\$)\$\{(?P<path>(?:after\.|(?:item|index)(?=[.}]))[^{}]*)(?P<closed>\})?")
 # This takes near misses such as `${param.day}` too, which would otherwise reach the service as they are.
 _PARAMS = re.compile(
     r"(?<!\$)\$\{(?P<twice>\{)?(?i: *param(?:eter)?s?)\.(?P<path>[^{}]*)(?P<closed>\}(?(twice)\}?))?"
@@ -30,6 +34,7 @@ _NEARLY_AFTER = re.compile(
     rb"(?:(?<!\$)\$\{(?!after\.)\{?|(?<!\$)\{\{(?= *after\.)) *(?i:after|needs|steps)\.([^.{}\"]+)\."
     rb"|(?<!\$)\$\{\{? *([^.{}\"$ ]+)\.outputs\b"
 )
+_NEARLY_ITEM = re.compile(rb"(?<!\$)(?:\$?\{\{|\$\{) *(?i:item|index)\b[^{}\"]{0,50}\}*")
 _ONE_REFERENCE = re.compile(r"\$\{[^{}]*\}")
 # A shell or a service may mean these, so they are a mistake only if nothing else uses the parameter.
 _BARE_PARAM = re.compile(r"(?<!\$)\$\{([\w-]+)\}|\{\{ *(?:params\.)?([\w-]+) *\}\}")
@@ -42,7 +47,7 @@ class Reference(NamedTuple):
     name: str
     field: str
     path: list[str]
-    """Within the outputs."""
+    """Within the outputs, or the item."""
 
     @property
     def field_of_spec(self) -> str:
@@ -50,7 +55,8 @@ class Reference(NamedTuple):
         return [key for key in self.place if isinstance(key, str)][-1]
 
     def __str__(self) -> str:
-        return "${" + ".".join(("after", self.name, self.field, *self.path)) + "}"
+        start = () if self.name == ITEM else ("after", self.name)
+        return "${" + ".".join((*start, self.field, *self.path)) + "}"
 
 
 class Checks(Protocol):
@@ -89,11 +95,17 @@ def read_expression(text: Any) -> Expression:
 
 
 def reference_to(path: Path, names: Collection[str], place: Place = ()) -> Reference:
-    """`path` starts with "after"."""
+    """`path` starts with "after", "item" or "index"."""
+    if path[0] in _OF_AN_ITEM:
+        if ITEM not in names:
+            raise InvalidSpec(f"{path[0]} is only for a step with for_each, and there only in the spec")
+        if path[0] == "index" and path[1:]:
+            raise InvalidSpec(f"{dotted(path)[:200]}: index is a number, and has no parts")
+        return Reference(place, ITEM, str(path[0]), [*map(str, path[1:])])
     name, field, *within = *map(str, path[1:]), *[""] * (3 - len(path))
     shown = f"${{{dotted(path)[:200]}}}"
     if name not in names:
-        hint = suggest(name, names) if names else ""
+        hint = suggest(name, jobs) if (jobs := [other for other in names if other != ITEM]) else ""
         advice = hint if hint.endswith("?") else f"Add it, under that name. {hint}".rstrip()
         raise InvalidSpec(f"{shown} refers to {name[:200]!r}, which is not named in `after`. {advice}")
     if field not in _FIELDS or (within and field != "outputs") or "" in within:
@@ -102,7 +114,7 @@ def reference_to(path: Path, names: Collection[str], place: Place = ()) -> Refer
 
 
 def references_of(expression: Expression, names: Collection[str], place: Place = ()) -> list[Reference]:
-    return [reference_to(path, names, place) for path in expression.paths if path[0] == "after"]
+    return [reference_to(path, names, place) for path in expression.paths if path[0] != "params"]
 
 
 def may_refer(text: bytes) -> bool:
@@ -121,12 +133,21 @@ def checked_spec(backend: Checks, spec: Json, after: Collection[str] = ()) -> by
             raise InvalidSpec(
                 f"{found[0].decode()}... is not a reference. Write ${{after.{name}.outputs.PATH}}"
             )
-    if not may_refer(text):
+    if ITEM not in after and not may_refer(text):
         backend.check(spec)
         return text
     _check_top(spec)
-    backend.check_template(spec)
-    unknown = {_STAND_IN, *(reference.field_of_spec for reference in references_in(spec, after))}
+    references = references_in(spec, after)
+    backend.check_template(_with_items_as_outputs(spec, after) if ITEM in after else spec)
+    if (
+        ITEM in after
+        and all(each.name != ITEM for each in references)
+        and (found := _NEARLY_ITEM.search(text))
+    ):
+        raise InvalidSpec(
+            f"{found[0].decode()} is not a reference. Write ${{item}}, ${{item.PATH}} or ${{index}}"
+        )
+    unknown = {_STAND_IN, *(reference.field_of_spec for reference in references)}
     rehearsed = fill_after(spec, after, lambda _: _STAND_IN, _stand_in)
     try:
         backend.check(rehearsed)
@@ -190,9 +211,9 @@ def fill_after(
     """`names` are those of the job's `after`. A reference to any other is refused."""
 
     def text_of(place: Place, found: re.Match[str]) -> str:
-        return value_of(reference_to(("after", *found["path"].split(".")), names, place))
+        return value_of(reference_to(tuple(found["path"].split(".")), names, place))
 
-    return _fill(spec, _AFTER, text_of, typed)
+    return _fill(spec, AFTER_OR_ITEM if ITEM in names else _AFTER, text_of, typed)
 
 
 def references_in(spec: Any, names: Collection[str]) -> list[Reference]:
@@ -208,6 +229,11 @@ def references_in(spec: Any, names: Collection[str]) -> list[Reference]:
     if len({reference.name for reference in found}) > MAX_REFERRED_JOBS:
         raise InvalidSpec(f"the spec refers to over {MAX_REFERRED_JOBS} jobs. Let them write to one folder")
     return found
+
+
+def _with_items_as_outputs(spec: Json, names: Collection[str]) -> Any:
+    """An item may stand wherever an output may, so a backend need know only those."""
+    return fill_after(spec, names, lambda _: "${after.step.outputs}", lambda _, each: {TYPED: each.text})
 
 
 def _check_top(spec: Json) -> None:
