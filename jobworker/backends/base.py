@@ -238,6 +238,10 @@ class Backend(ABC, Generic[SettingsT]):
         """
         return None
 
+    def handle_of(self, submission: Submission) -> Json:
+        """The handle for a run that a person attaches to the attempt. Makes no call."""
+        return {}
+
     def finish_submit(self, submission: Submission, run: Run) -> None:
         """Do what `submit` does after its create call, for a run that `find` gave; safe to repeat.
 

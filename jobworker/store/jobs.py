@@ -207,8 +207,9 @@ class Jobs(Subject):
         """With `release`, the backend is told that the job's run is no longer followed."""
         return self._abandon(job_id, _new_request(), release)
 
-    def attach(self, job_id: str, remote_id: str) -> bool:
-        return self._attach_run(job_id, remote_id, _new_request())
+    def attach(self, job_id: str, remote_id: str, handle: Json | None = None) -> bool:
+        packed = msgspec.json.encode(handle).decode() if handle else None
+        return self._attach_run(job_id, remote_id, packed, _new_request())
 
     def subscribe(self, ids: Collection[str]) -> AbstractContextManager[Subscription | Polling]:
         """Hear of every change to these jobs from now on."""
@@ -266,7 +267,7 @@ class Jobs(Subject):
     def _abandon(self, id: str, request: str, release: bool) -> bool: ...
 
     @script("jobs/attach_run")
-    def _attach_run(self, id: str, remote_id: str, request: str) -> bool: ...
+    def _attach_run(self, id: str, remote_id: str, handle: str | None, request: str) -> bool: ...
 
     @script("cancel/cancel_jobs")
     def _cancel_jobs(self, ids: Sequence[str], problems: Mapping[str, str]) -> list[str]: ...

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Protocol, Self
 
-from jobworker.backends.base import Node
+from jobworker.backends.base import Node, Submission
 from jobworker.backends.outputs import whole
 from jobworker.config import Config
 from jobworker.errors import InvalidOption, JobFailed, JobNotFound, ScriptError, WaitTimeout, WrongState
@@ -421,7 +421,11 @@ class Job(JobView):
     @Verb("job", "attached", role="admin")
     def attach(self, remote_id: str | int) -> Self:
         """Settle a submit whose outcome is unknown, with the run that you found on the service."""
-        settled = self._client.store.jobs.attach(self.id, read_remote_id(remote_id))
+        client, record, handle = self._client, self.refresh()._record, None
+        if record.unknown and record.connection in client.config.connections:
+            submission = Submission(record.id, record.attempt, client.store.jobs.spec(self.id, record.slice))
+            handle = client.connections.backend(record.connection).handle_of(submission)
+        settled = client.store.jobs.attach(self.id, read_remote_id(remote_id), handle)
         return self._after(settled, "A run can be attached only while the outcome of a submit is unknown.")
 
     def wait(self, timeout: DurationLike | None = None) -> Self:

@@ -8,6 +8,6 @@ if not job or job.state ~= 'submitting' or not job.unknown then
 end
 lib.jobs.withdraw(job)
 lib.attempts.clear(job, lib.attempts.WORKING_FIELDS)
-job.remote_id = args.remote_id
+job.remote_id, job.handle = args.remote_id, args.handle or job.handle
 lib.submits.follow_run(job, 0)
 return true
