@@ -55,9 +55,9 @@ def farm(monkeypatch):
     sys.modules.pop("farm", None)
 
 
-def test_a_backend_with_no_url_and_a_sink_serve_a_job(rig):
+def test_a_backend_with_no_url_and_a_sink_serve_a_job(rig, receiver):
     rig.config["connections"]["farm"] = {"kind": "farm:Farm", "poll_interval": 0.05}
-    rig.config["sinks"]["ear"] = {"kind": "farm:Ear", "url": "http://127.0.0.1:1"}
+    rig.config["sinks"]["ear"] = {"kind": "farm:Ear", "url": receiver.url}
     rig.config["retention"] = 1
     rig.start()
     rig.client.submit("farm", {})
