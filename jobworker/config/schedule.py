@@ -1,27 +1,33 @@
 """A `[schedules.NAME]` table: when it is due, and what it submits. Times are milliseconds."""
 
 import hashlib
+import re
 from collections import deque
 from collections.abc import Iterator
 from datetime import datetime
+from datetime import time as time_of_day
 from functools import cached_property
 from itertools import count, takewhile
 from typing import Annotated, Any, Literal, Self
 from zoneinfo import ZoneInfo, available_timezones
 
 import msgspec
-from pydantic import AfterValidator, Field, PrivateAttr, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from jobworker.config.cron import check_cron, on_the_clock, times_after
 from jobworker.config.templates import fill
 from jobworker.errors import suggest
 from jobworker.job import Json, moment, timestamp
-from jobworker.settings import ConfigPath, Duration, PositiveDuration
+from jobworker.settings import ConfigPath, Duration, PositiveDuration, one_or_many
 from jobworker.spec.options import Options
 from jobworker.spec.references import fill_params
 from jobworker.spec.workflow import Definition, read_workflow
 
 LABEL = "schedule"
+_OF_A_WORKFLOW = {"key", "labels", "after"}
+_Names = Annotated[
+    list[str], BeforeValidator(one_or_many, json_schema_input_type=str | list[str]), Field(max_length=32)
+]
 
 
 def _zone(name: str) -> str:
@@ -32,6 +38,14 @@ def _zone(name: str) -> str:
         advice = hint if hint.endswith("?") else 'Write a name such as "Europe/Berlin"'
         raise ValueError(f"no time zone {name!r}. {advice}") from None
     return name
+
+
+def _hour(given: Any) -> str:
+    """TOML reads 06:00:00 without quotes as a time."""
+    text = given.isoformat() if isinstance(given, time_of_day) else given
+    if not (isinstance(text, str) and re.fullmatch(r"([01]?\d|2[0-3]):[0-5]\d(:00)?", text, re.ASCII)):
+        raise ValueError('must be an hour and a minute in the schedule\'s timezone, such as "06:00"')
+    return text
 
 
 def default_key(name: str, time: int) -> str:
@@ -59,6 +73,10 @@ class Schedule(Options):
     """With `missed = "all"`, how many of the newest missed times fire."""
     grace: PositiveDuration | None = None
     """How late a time may fire before it counts as missed. By default, ten ticks."""
+    after: _Names | None = None  # type: ignore[assignment]
+    """Schedules to wait for: of each, the latest time at or before this one's own."""
+    warn_at: Annotated[str, BeforeValidator(_hour)] | None = None
+    """A time is late if it has not ended by this hour of the day, such as "06:00", or never started."""
     _definition: Definition | None = PrivateAttr(None)
 
     @model_validator(mode="after")
@@ -81,8 +99,10 @@ class Schedule(Options):
                 raise ValueError(f"{missing[0]}: is missing. Give connection and spec, or workflow")
             if "params" in given:
                 raise ValueError("params needs workflow. A job's values go in its spec")
-        elif extra := sorted(given & {"connection", "spec", *Options.model_fields} - {"key", "labels"}):
-            raise ValueError(f"{extra[0]}: does not go with workflow. Set it on the workflow's steps")
+        elif extra := sorted(given & {"connection", "spec", *Options.model_fields} - _OF_A_WORKFLOW):
+            raise ValueError(
+                f"{extra[0]}: does not go with workflow. Set it in that file, or on the workflow's steps"
+            )
         return self
 
     @property
@@ -138,6 +158,11 @@ class Schedule(Options):
         elif self.cron:
             yield from times_after(self.cron, ZoneInfo(self.timezone), time)
 
+    def late_at(self, time: int) -> int:
+        """The first `warn_at` after this time."""
+        hour, minute, *_ = (self.warn_at or "").split(":")
+        return next(times_after(f"{int(minute)} {int(hour)} * * *", ZoneInfo(self.timezone), time))
+
     def due(self, after: int, now: int, default_grace: float) -> list[int]:
         """The times in (`after`, `now`] that are to fire, oldest first."""
         late = max(after, now - round((self.grace or default_grace) * 1000))
@@ -148,7 +173,11 @@ class Schedule(Options):
     def submission(self, name: str, time: int) -> tuple[Json, dict[str, Any]]:
         """The spec and the options of `submit` for one time."""
         given = self.model_dump(include=set(Options.model_fields), exclude_unset=True, exclude_none=True)
-        options = {"name": name, **given}
+        options = {
+            "name": name,
+            **given,
+            "after": {} if self.after else None,
+        }  # Its target knows their times.
         options["labels"] = {**(self.labels or {}), LABEL: name}
         options = fill(options, self.local(time)) | {"key": self.key_of(name, time)}
         return fill(self.spec, self.local(time)), options

@@ -1,19 +1,19 @@
 """What a schedule fires. The timetable and backfills know it only through `Target`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import ClassVar, NamedTuple
 
 from msgspec.structs import replace
 
 from jobworker.config.schedule import LABEL, Schedule, default_key
-from jobworker.errors import KeyConflict, WrongState
+from jobworker.errors import ConfigError, KeyConflict, WrongState
 from jobworker.job import Record, State
 from jobworker.operations import gaps
 from jobworker.operations.intake import Intake
 from jobworker.store import Store
-from jobworker.store.firings import Firing, Overtaken, Standing
+from jobworker.store.firings import Firing, Overtaken, Standing, id_of_time
 from jobworker.store.records import decode_record
 from jobworker.store.schedules import Claim
 from jobworker.store.workflows import WorkflowSnapshot
@@ -54,8 +54,10 @@ class _KeyOwner(NamedTuple):
 class Target(ABC):
     noun: ClassVar[str]
 
-    def __init__(self, name: str, schedule: Schedule, store: Store, intake: Intake) -> None:
-        self.name, self.schedule = name, schedule
+    def __init__(
+        self, name: str, schedule: Schedule, store: Store, intake: Intake, others: Mapping[str, Schedule]
+    ) -> None:
+        self.name, self.schedule, self._others = name, schedule, others
         self._store, self._intake = store, intake
 
     def claim(self, time: int) -> Claim:
@@ -126,6 +128,21 @@ class Target(ABC):
             if not job.workflow:
                 self._store.jobs.cancel(job.id)
 
+    def _upstream(self, time: int) -> dict[str, str]:
+        """The `after` of a time's job or workflow."""
+        after = {}
+        for name in self.schedule.after or ():
+            if not (other := self._others.get(name)):
+                raise ConfigError(f"it runs after [schedules.{name}], which is wrong or missing")
+            its_time = max(other.newest(1, 0, time), default=0)
+            target = target_of(name, other, self._store, self._intake, self._others)
+            [found] = target.find([target.claim(its_time)])
+            if not (found and found.standing.untimed):
+                after[f"{name} of {other.show(its_time)}"] = id_of_time(name, its_time)
+            elif found.id:  # The store does not know which time a migrated one stands for.
+                after[f"{name} of {other.show(its_time)}"] = found.id
+        return after
+
     def _fired(self, claim: Claim, standing: Standing) -> Fired | None:
         if standing.record:
             job = decode_record(standing.record)
@@ -154,7 +171,7 @@ class _JobTarget(Target):
 
     def _submit(self, firing: Firing, key: str, found: Fired | None) -> None:
         spec, options = self.schedule.submission(self.name, firing.time)
-        options["key"] = key
+        options |= {"key": key, "after": self._upstream(firing.time) if self.schedule.after else None}
         # A job cannot change its connection, so after such a change the time gets a new one.
         if (job := found and found.job) and (job.home or job.connection) == self.schedule.connection:
             options |= {"key": job.key, "on_existing": "rerun"}
@@ -170,7 +187,9 @@ class _WorkflowTarget(Target):
 
     def _submit(self, firing: Firing, key: str, found: Fired | None) -> None:
         params, _, labels = self.schedule.workflow_submission(self.name, firing.time)
-        plan = self._intake.check_workflow(self.schedule.definition, params, key, labels, firing)
+        plan = self._intake.check_workflow(
+            self.schedule.definition, params, key, labels, firing, self._upstream(firing.time)
+        )
         # Steps that have changed would run as they were stored, so then the time gets a new workflow.
         if found and found.workflow and found.standing.digest == plan.digest:
             self._store.workflows.retry(found.workflow)
@@ -182,5 +201,8 @@ class _WorkflowTarget(Target):
         return _KeyOwner(found.id, found.labels.get(LABEL)) if found else None
 
 
-def target_of(name: str, schedule: Schedule, store: Store, intake: Intake) -> Target:
-    return (_WorkflowTarget if schedule.workflow else _JobTarget)(name, schedule, store, intake)
+def target_of(
+    name: str, schedule: Schedule, store: Store, intake: Intake, others: Mapping[str, Schedule]
+) -> Target:
+    """`others` are the schedules in force, for its `after`."""
+    return (_WorkflowTarget if schedule.workflow else _JobTarget)(name, schedule, store, intake, others)

@@ -17,7 +17,7 @@ from jobworker.config import Config
 from jobworker.config.schedule import Schedule
 from jobworker.errors import UsageError
 from jobworker.job import Record, State
-from jobworker.operations import gaps
+from jobworker.operations import gaps, lateness
 from jobworker.operations.backfill import BackfillReport, carry_on, report_on
 from jobworker.operations.intake import Intake
 from jobworker.operations.tables import Tables, in_force
@@ -62,12 +62,14 @@ class Timetable:
         for name, schedule in (tables.schedules | own).items():
             if not schedule.connections <= self._config.connections.keys():
                 continue
-            target, (cursor, backfill) = self._target(name, schedule), reading.progress[name]
+            target, (cursor, backfill) = self._target(name, schedule, tables), reading.progress[name]
             firing = _Firing(target, cursor, self._config, self._store, now or reading.now)
             with _contained(f"schedule {name}"), acting_as(f"schedule:{name}"):
                 firing.run(self._fired.get(name, ()))
             if firing.fired:
                 self._fired[name] = (*self._fired.get(name, ()), *firing.fired)[-_TIMES_REMEMBERED:]
+            with _contained(f"the warn_at of {name}"):
+                lateness.warn(target, cursor.value, self._store, now or reading.now)
             with _contained(f"the backfill of {name}"), acting_as(f"schedule:{name}"):
                 carry_on(target, backfill, self._store)
 
@@ -75,12 +77,13 @@ class Timetable:
         return self._read()[0]
 
     def target(self, name: str) -> Target:
-        return self._target(name, self.tables().schedule(name))
+        tables = self.tables()
+        return self._target(name, tables.schedule(name), tables)
 
     def backfills(self) -> dict[str, BackfillReport]:
         tables, reading = self._read()
         return {
-            name: report_on(self._target(name, schedule), backfill)
+            name: report_on(self._target(name, schedule, tables), backfill)
             for name, schedule in tables.schedules.items()
             if (backfill := reading.progress[name].backfill.value).total
         }
@@ -103,6 +106,15 @@ class Timetable:
                 )
             )
         return reports
+
+    def next_warnings(self) -> list[int]:
+        """When each schedule with `warn_at` next has a time judged."""
+        tables, (_, progress, now) = self._read()
+        return [
+            lateness.next_hour(schedule, progress[name].cursor.value, now)
+            for name, schedule in tables.schedules.items()
+            if schedule.warn_at
+        ]
 
     def times_without_jobs(self) -> dict[str, str]:
         """For each schedule that has such times: which they are, and why."""
@@ -133,8 +145,8 @@ class Timetable:
         reading = self._store.schedules.read(self._config.schedules)
         return in_force(self._config, self._store, reading.rules), reading
 
-    def _target(self, name: str, schedule: Schedule) -> Target:
-        return target_of(name, schedule, self._store, self._intake)
+    def _target(self, name: str, schedule: Schedule, tables: Tables) -> Target:
+        return target_of(name, schedule, self._store, self._intake, tables.schedules)
 
 
 @contextmanager
@@ -269,4 +281,5 @@ def _retimed(cursor: Cursor, schedule: Schedule, now: int) -> Cursor:
     if cursor.timing == schedule.timing:
         return cursor
     through = max(cursor.through, min(now, cursor.next - 1)) if cursor.timing else now
-    return replace(cursor, timing=schedule.timing, through=through, next=next(schedule.times_after(through)))
+    upcoming, warned = next(schedule.times_after(through)), cursor.warned and max(cursor.warned, through)
+    return replace(cursor, timing=schedule.timing, through=through, next=upcoming, warned=warned)

@@ -46,6 +46,13 @@ class Standing(msgspec.Struct):
     """For a workflow."""
     outcome: Literal["succeeded", "failed", "unknown"] | None = None
     """For one that was dropped."""
+    untimed: bool = False
+    """It was migrated, and found by its key."""
+
+
+def id_of_time(schedule: str, time: int) -> str:
+    """Names a time in a job's `after`. lua/lib/awaited.lua reads it."""
+    return f"time:{time}:{schedule}"
 
 
 class Firings(Subject):

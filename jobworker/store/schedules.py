@@ -57,6 +57,8 @@ class Cursor(msgspec.Struct, frozen=True, omit_defaults=True):
     note: str | None = None
     """What has happened since `last_time`, other than a gap."""
     gaps: tuple[Gap, ...] = ()
+    warned: int = 0
+    """With `warn_at`: no time up to this one is looked at again."""
 
 
 class Backfill(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -133,10 +135,16 @@ class Schedules(Subject):
     def now(self) -> int:
         return self._read_schedules([]).now
 
-    def move(self, old: Stored[ProgressT], new: ProgressT) -> Stored[ProgressT]:
-        """Compare and set. Raises `Overtaken` if what is stored is no longer `old`."""
+    def move(
+        self, old: Stored[ProgressT], new: ProgressT, late: str | Record | None = None
+    ) -> Stored[ProgressT]:
+        """Compare and set. Raises `Overtaken` if what is stored is no longer `old`.
+
+        `late` is the id of a job or a workflow to tell of unless it has ended, or else a whole event.
+        """
+        late_id, event = (None, _encode_event(late)) if isinstance(late, Record) else (late, None)
         text = msgspec.json.encode(new)
-        if not self._move_schedule(old.field, Text(old.text), Text(text)):
+        if not self._move_schedule(old.field, Text(old.text), Text(text), late_id, event):
             raise Overtaken
         return Stored(old.field, new, text)
 
@@ -161,11 +169,19 @@ class Schedules(Subject):
     def _read_table(self, name: str) -> Text | None: ...
 
     @script("schedules/move_schedule", "new work")
-    def _move_schedule(self, name: str, old: Text, new: Text) -> bool:
+    def _move_schedule(
+        self, name: str, old: Text, new: Text, late: str | None = None, event: Text | None = None
+    ) -> bool:
         """`old` is empty if the schedule had no cursor."""
 
     @script("schedules/find_live")
     def _find_live(self, name: str, backfill: str, after: str, limit: int) -> _LivePage: ...
+
+
+def _encode_event(event: Record) -> Text:
+    """Scripts take a null for a field of the wrong type."""
+    fields = msgspec.structs.asdict(event)
+    return Text(msgspec.json.encode({name: value for name, value in fields.items() if value is not None}))
 
 
 def _progress(name: str, found: _Cursors) -> Progress:

@@ -80,7 +80,8 @@ class World:
             while True:
                 fired_through = int(min(self.now, until))
                 self._timetable.fire(fired_through)
-                times = (round(1000 * report.next_time.timestamp()) for report in self._timetable.report())
+                times = [round(1000 * report.next_time.timestamp()) for report in self._timetable.report()]
+                times += self._timetable.next_warnings()
                 upcoming = min((time for time in times if time > fired_through), default=math.inf)
                 if not self.stride(min(upcoming, until)):
                     if upcoming > until:

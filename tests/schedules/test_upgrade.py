@@ -60,3 +60,11 @@ def test_its_successes_count_before_and_after_they_are_dropped(old):
         pass
     assert actions(old, "plain") == ["leave"] * 5
     assert actions(old, "keyed") == actions(old, "flow") == ["run", *["leave"] * 4]
+
+
+@pytest.mark.parametrize("name", ["plain", "keyed", "flow"])
+def test_a_schedule_can_run_after_its_successes(old, name):
+    old.config["schedules"]["report"] = old.config["schedules"]["plain"] | {"after": name}
+    jobs = [old.client.fire("report", at=day).refresh() for day in ("2020-01-01", "2020-01-04", "2019-11-01")]
+    assert ["no job yet" in (job.waiting_for or "") for job in jobs] == [False, False, True]
+    assert [job.state for job in jobs] == ["queued"] * 3

@@ -148,3 +148,16 @@ def test_everything_is_finished_and_told(old, databricks, beast, receiver):
     assert told("late")[:3] == ["queued", "late", "submitting"]
     assert client.replay("hook") == 1
     eventually(lambda: told("failed") == ["failed"])
+
+
+def test_its_workflows_can_be_waited_for_and_tell_only_of_new_endings(old, receiver, databricks):
+    old.sink("hook", receiver, workflows=True, states=[], connections=["databricks"])
+    flows = {flow.name: flow for flow in old.client.list_workflows()}
+    jobs = [old.client.submit("databricks", databricks.spec(name), after=flows[name]) for name in WORKFLOWS]
+    old.start()
+    assert [job.wait(60).state == "succeeded" for job in jobs] == [
+        ending == "succeeded" for _, ending in WORKFLOWS.values()
+    ]
+    eventually(lambda: len(receiver.events) >= 2)
+    told = sorted((event["data"]["name"], event["data"]["state"]) for event in receiver.events)
+    assert told == [("half-made", "succeeded"), ("under-way", "failed")]

@@ -2,8 +2,10 @@
 
 import json
 
-from jobworker.simulators.service import Plan
+from jobworker.simulators.service import FOREVER, Plan
+from tests.support.waiting import eventually
 from tests.web.replies import ids, problem
+from tests.web.test_pages import Page
 
 WORKFLOWS = "/api/v1/workflows"
 
@@ -65,3 +67,41 @@ def test_a_definition_is_never_a_file_of_the_server(site, databricks, tmp_path):
     body, file = nightly(databricks), tmp_path / "nightly.json"
     file.write_text(json.dumps(body["definition"]))
     assert "definition" in problem(site.post(WORKFLOWS, body | {"definition": str(file)}), 422)
+
+
+def test_after_and_on_end_need_the_rights_that_they_need_for_a_job(rig, site, databricks, beast):
+    own = site.post(WORKFLOWS, nightly(databricks)).json()["id"]
+    steps = {"train": {"connection": "ml", "spec": beast.spec("train")}}
+    hidden = rig.client.submit_workflow({"name": "other", "steps": steps})
+    job = {"connection": "etl", "spec": databricks.spec("report")}
+    for path, body in [(WORKFLOWS, nightly(databricks)), ("/api/v1/jobs", job)]:
+        assert site.post(path, body | {"after": [own]}, token="etl-only").status_code == 201
+        for each in (hidden, hidden.jobs["train"]):
+            problem(site.post(path, body | {"after": each.id}, token="etl-only"), 404)
+    body = nightly(databricks)
+    body["definition"]["on_end"] = {"task": "shop.note"}
+    for token in ("submitter", "etl-only"):
+        assert "on_end" in problem(site.post(WORKFLOWS, body, token=token), 403)
+
+
+def test_a_token_cannot_run_a_hidden_job_again_by_retrying_the_workflow_before_it(
+    rig, site, databricks, beast
+):
+    flow = rig.client.submit_workflow(**nightly(databricks))
+    behind = rig.client.submit("ml", beast.spec("train"), after=flow)
+    rig.start()
+    behind.wait(60)
+    problem(site.post(f"/api/v1/jobs/{flow.jobs['clean'].id}/retry", token="etl-only"), 403)
+
+
+def test_one_that_is_being_cancelled_says_so_and_offers_no_retry(rig, site, databricks):
+    databricks.script("ingest", Plan(duration=FOREVER))
+    flow, worker = rig.client.submit_workflow(**nightly(databricks)), rig.start()
+    eventually(lambda: flow.jobs["ingest"].refresh().remote_id)
+    rig.retire(worker)
+    assert site.post(f"{WORKFLOWS}/{flow.id}/cancel").json()["cancel_requested"]
+    assert site.get(WORKFLOWS).json()["workflows"][0]["cancel_requested"]
+    assert "being cancelled" in problem(site.post(f"{WORKFLOWS}/{flow.id}/retry"), 409)
+    page = Page(site, f"/workflows/{flow.id}")
+    assert ("being cancelled" in page.text, "retry" in page.actions) == (True, False)
+    assert "being cancelled" in Page(site, "/workflows").text

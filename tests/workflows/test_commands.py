@@ -123,3 +123,24 @@ def test_a_terminal_shows_the_drawing_live(rig, shared_redis, shell, databricks)
     assert status == 130
     assert "running" in screen
     assert "The workflow goes on" in screen
+
+
+def test_after_takes_a_workflow_by_its_key_or_the_start_of_its_id(kit, run, shell):
+    kit.script("etl", success({"path": "/31"}, after=60))
+    first = run(*SUBMIT).stdout.strip()
+    (shell.folder / "report.yaml").write_text("name: r\ndeadline: 2h\nsteps: {a: {connection: ml, spec: {}}}")
+    planned = run("workflow", "submit", "report.yaml", "--after", "k", "--dry-run")
+    assert (json.loads(planned.stdout)["after"], "deadline is 2h" in planned.stderr) == ([first], True)
+    job = run("submit", "ml", "-", "--after", first[:8], stdin="{}").stdout.strip()
+    assert first in kit.client.get(job).waiting_for
+    run("workflow", "submit", "report.yaml", "--after", first[:8], "--wait")
+    assert kit.client.get_workflow(first).state == "succeeded"
+
+
+def test_one_that_is_being_cancelled_says_so(kit, run):
+    kit.script("etl", running())
+    run(*SUBMIT)
+    kit.advance(1)
+    assert ": running, being cancelled\n" in run("workflow", "cancel", "k").stdout
+    assert run("workflow", "list").stdout.endswith("\tk\tbeing cancelled\n")
+    assert "once it has ended" in run("workflow", "retry", "k", status=2).stderr

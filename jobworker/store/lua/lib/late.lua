@@ -21,7 +21,21 @@ end
 local function tell_of_late_job(job)
   job.late = true
   lib.records.save(job)
+  if not is_past(job.warn_at) then -- Its schedule's `warn_at` has come first.
+    M.stop_late_timer(job)
+    job.warn_after = now - job.created_at
+  end
   lib.outbox.add_event(job, 'late')
+end
+
+-- `id` is a job's or a workflow's.
+function M.tell_if_unended(id)
+  local job = lib.records.load(id)
+  if job and not lib.ENDED[job.state] and not job.late then
+    lib.records.for_job(id, tell_of_late_job, job)
+  elseif not job and lib.workflows.has_workflow(id) then
+    lib.workflow_events.tell_if_late(id)
+  end
 end
 
 -- One chunk. Returns whether there may be more to do.
@@ -29,10 +43,7 @@ function M.find_late_jobs()
   local MOST = 100
   local ids = pop_due(key.late_timers, now, MOST)
   for _, id in ipairs(ids) do
-    local job = lib.records.load(id)
-    if job and not lib.ENDED[job.state] then -- A damaged record may have ended without knowing of its timer.
-      lib.records.for_job(id, tell_of_late_job, job)
-    end
+    M.tell_if_unended(id) -- A damaged record may have ended without knowing of its timer.
   end
   return #ids == MOST
 end

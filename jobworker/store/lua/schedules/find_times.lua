@@ -19,18 +19,21 @@ end
 
 local function find(time, keys)
   local id, drops, outcome = call('HGET', key.fired .. name, digits(time)), lib.firings.dropped_for(name, time)
+  local untimed
   if not id and not outcome then
     local succeeded
     id, succeeded = find_untimed(keys)
     outcome = succeeded and 'succeeded' or nil
+    untimed = (id or outcome) and true
   end
   if not id then
-    return {drops = drops, outcome = outcome}
+    return {drops = drops, outcome = outcome, untimed = untimed}
   end
   local job, text = lib.records.load_or_salvage(id)
   local digest = call('HGET', key.workflow .. id, 'digest') or nil
   -- A record that was damaged is dropped with no word of its time.
-  return {drops = drops, id = id, record = text_out(text), digest = digest, outcome = not (job or digest) and 'unknown' or nil}
+  outcome = not (job or digest) and 'unknown' or nil
+  return {drops = drops, id = id, record = text_out(text), digest = digest, outcome = outcome, untimed = untimed}
 end
 
 local found = {}

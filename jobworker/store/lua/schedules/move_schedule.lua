@@ -6,4 +6,8 @@ note_format()
 lib.firings.note_seed()
 call('HSET', key.schedules, args.name, text_in(args.new))
 lib.audit.note()
+if args.late then
+  lib.late.tell_if_unended(args.late)
+end
+changes[#changes + 1] = text_in(args.event)
 return true
