@@ -92,7 +92,7 @@ class JobFailed(JobworkerError):
 
     @classmethod
     def of(cls, record: "Record", job: Any = None) -> Self:
-        return cls(f"job {record.id} ended as {record.state}: {record.error}", job)
+        return cls(f"job {record.id} ended as {record.outcome}: {record.error}", job)
 
 
 class OutputsUnavailable(JobFailed):

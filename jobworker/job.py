@@ -39,6 +39,7 @@ class State(StrEnum):
 FAILURES = (State.FAILED, State.TIMED_OUT)
 SKIPPED = "skipped"
 """The `error_kind` of a job that had no need to run. Its state is `cancelled`, but people are told this."""
+OUTCOMES = (*(state.value for state in State), SKIPPED)
 
 When = Literal["succeeded", "none_failed", "failed", "ended", "always"]
 CLEAN_UPS = ("failed", "ended", "always")
@@ -372,6 +373,10 @@ class Change(msgspec.Struct, frozen=True, array_like=True):
     @property
     def at(self) -> datetime:
         return moment(self.at_ms)
+
+    @property
+    def outcome(self) -> str:
+        return SKIPPED if self.note == SKIPPED else self.state.value
 
 
 class Action(msgspec.Struct, frozen=True, kw_only=True, omit_defaults=True):

@@ -11,9 +11,9 @@ _MOST_IDS = 200
 
 
 def states() -> list[str]:
-    from jobworker.job import State
+    from jobworker.job import OUTCOMES
 
-    return [state.value for state in State]
+    return list(OUTCOMES)
 
 
 def connections(context: typer.Context) -> list[str]:

@@ -237,7 +237,7 @@ def _apply(client: "Client", verb: _Verb, jobs: list["Job"], only: bool) -> list
 
 def _preview(jobs: Sequence["Job"], most: int = _PREVIEW) -> None:
     for job in jobs[:most]:
-        tell(one_line(f"{job.id}  {job.connection}  {job.state}  {job.name or ''}".rstrip()))
+        tell(one_line(f"{job.id}  {job.connection}  {job.outcome}  {job.name or ''}".rstrip()))
     if len(jobs) > most:
         tell(f"and {len(jobs) - most} more, which --dry-run lists.")
 

@@ -87,7 +87,7 @@ def _by_prefix(client: "Client", prefix: str) -> "Job":
     if len(jobs) == 1:
         return jobs[0]
     lines = [
-        one_line(f"  {job.id}  {job.connection}  {job.state}  {job.name or ''}".rstrip()) for job in jobs
+        one_line(f"  {job.id}  {job.connection}  {job.outcome}  {job.name or ''}".rstrip()) for job in jobs
     ]
     lines[_MOST_CANDIDATES:] = ["  and more"] if len(jobs) > _MOST_CANDIDATES else []
     raise InvalidOption("\n".join([f"{prefix!r} starts several ids. Give more of one:", *lines]))

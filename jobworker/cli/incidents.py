@@ -184,7 +184,8 @@ def _show_connections(reading: "Stats", diagnoses: dict[str, "Diagnosis"]) -> No
     from jobworker.client.troubles import lane_troubles
 
     for connection in reading.connections:
-        counts = ", ".join(f"{count} {state}" for state, count in connection.jobs.items() if count)
+        jobs = [*connection.jobs.items(), ("skipped", connection.skipped)]
+        counts = ", ".join(f"{count} {state}" for state, count in jobs if count)
         size = connection.max_active
         slots = "" if size is None else f"; {connection.active} of {size} slots"
         _say(f"connection {connection.name}: {counts or 'no jobs'}{slots}")

@@ -219,7 +219,7 @@ def outputs(
         tell(f"The job's {gap}")
         raise typer.Exit(1)
     if job.state != "succeeded":
-        tell(f"The job's state is {job.state}.")
+        tell(f"The job's state is {job.outcome}.")
 
 
 def _submit_lines(client: "Client", connection: str, items: "Items", options: "Json") -> list["Job"]:
@@ -271,5 +271,5 @@ def _going_on(jobs: list["Job"]) -> Iterator[None]:
 
 
 def _exit_by_outcome(jobs: list["Job"]) -> None:
-    if any(job.state != "succeeded" for job in jobs):
+    if any(job.outcome not in ("succeeded", "skipped") for job in jobs):
         raise typer.Exit(1)

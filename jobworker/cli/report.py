@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
 commands = typer.Typer()
 
-_COUNTS = ("jobs", "succeeded", "failed", "timed_out", "cancelled", "active", "attempts")
+_COUNTS = ("jobs", "succeeded", "failed", "timed_out", "cancelled", "skipped", "active", "attempts")
 _CAUSES_SHOWN = 3
 
 

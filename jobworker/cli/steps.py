@@ -53,7 +53,7 @@ class Drawing:
             if job := shown.get(step):
                 place = (drawn[step], step) if drawn else (step, _names(self._flow.after[step]))
                 table.add(
-                    *place, Text(job.state, COLOURS[job.state]), short(job.id), *_times(job), _note(job)
+                    *place, Text(job.outcome, COLOURS[job.outcome]), short(job.id), *_times(job), _note(job)
                 )
         return table
 

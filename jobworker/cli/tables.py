@@ -20,6 +20,7 @@ COLOURS = {
     "succeeded": "green",
     "failed": "red",
     "cancelled": "magenta",
+    "skipped": "dim",
     "timed_out": "red",
 }
 
@@ -54,7 +55,7 @@ def job_table(jobs: Sequence[Job], *, ids: bool = True) -> Columns:
     for job in jobs:
         name = plain(job.name or "")
         name.truncate(widest_name, overflow="ellipsis")
-        state, age = Text(job.state, COLOURS[job.state]), span((now - job.created_at).total_seconds())
+        state, age = Text(job.outcome, COLOURS[job.outcome]), span((now - job.created_at).total_seconds())
         table.add(*(short(job.id), job.connection, name, state, job.attempt, age, full_note(job))[first:])
     return table
 

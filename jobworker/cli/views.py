@@ -24,14 +24,14 @@ def show_states(jobs: Iterable["Job"], *, as_json: bool) -> None:
     if as_json:
         return show_json(jobs)
     for job in jobs:
-        _print_fields(job.id, job.state, note(job))
+        _print_fields(job.id, job.outcome, note(job))
     return None
 
 
 def show_list(jobs: Iterable["Job"]) -> None:
     for job in jobs:
         _print_fields(
-            job.id, job.state, job.connection, _time(job.created_at), job.name or "", full_note(job)
+            job.id, job.outcome, job.connection, _time(job.created_at), job.name or "", full_note(job)
         )
 
 
@@ -41,7 +41,7 @@ def show_status(job: "Job") -> None:
         "id": job.id,
         "name": job.name,
         "connection": job.connection,
-        "state": job.state,
+        "state": job.outcome,
         "cancel": "requested" if job.cancel_requested and not job.state.ended else None,
         "waiting for": job.waiting_for and one_line(job.waiting_for),
         "stalled": job.stalled_reason,
@@ -60,9 +60,9 @@ def show_status(job: "Job") -> None:
         "remote note": job.remote_message,
         "link": job.url,
         "run time": job.started_at and span((until - job.started_at).total_seconds()),
-        "error kind": job.error_kind,
+        "error kind": not job.skipped and job.error_kind,
         "error code": job.error_code,
-        "error": job.error,
+        "reason" if job.skipped else "error": job.error,
         "celery task": job.task_notice,
     }
     for title, fact in facts.items():
@@ -100,7 +100,7 @@ def _show_timeline(job: "Job") -> None:
         (
             _time(change.at),
             f"+{span((change.at - job.created_at).total_seconds())}",
-            change.state,
+            change.outcome,
             str(change.attempt or ""),
             change.by or "",
             headline(change.note),

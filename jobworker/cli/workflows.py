@@ -142,7 +142,13 @@ def retry(
 
 def show_plan(plan: "Plan") -> None:
     for step, new in zip(plan.steps, plan.jobs, strict=True):
-        shown = {"step": step.name, "connection": new.connection, "after": step.after or new.job.upstream_ids}
+        shown: dict[str, object] = {
+            "step": step.name,
+            "connection": new.connection,
+            "after": step.after or new.job.upstream_ids,
+        }
+        shown |= {"when": new.job.when} if new.job.when not in (None, "succeeded") else {}
+        shown |= {"if": new.job.condition} if new.job.condition else {}
         print(json.dumps(shown | {"spec": json.loads(new.specs[0])}))
     for option in ("warn_after", "deadline"):
         if limit := getattr(plan.options, option):

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from jobworker.config import Config
 from jobworker.errors import suggest
-from jobworker.job import State
+from jobworker.job import OUTCOMES
 from jobworker.store import Store
 from jobworker.store.listing import LARGEST_PAGE, Query
 
@@ -70,6 +70,6 @@ def _recent(
     store: Store, connections: Collection[str], among: Labels | None = None
 ) -> Iterator[list[Labels]]:
     """The labels of the newest jobs, a page at a time."""
-    query = Query(list(State), LARGEST_PAGE, list(connections) or None, among or None)
+    query = Query(list(OUTCOMES), LARGEST_PAGE, list(connections) or None, among or None)
     for page in islice(store.listing.pages(query), _MOST_PAGES):
         yield [job.record.labels for job in page.snapshots() if job]

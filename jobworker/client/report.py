@@ -9,7 +9,7 @@ from datetime import datetime
 
 from jobworker.client.usage import Usage, usage_of
 from jobworker.errors import InvalidOption, suggest
-from jobworker.job import DurationLike, Json, Record, State, moment, timestamp
+from jobworker.job import DurationLike, Json, Record, moment, timestamp
 from jobworker.operations.filters import Filters, named_connections, query_of, times_of
 from jobworker.redaction import escape_controls
 from jobworker.settings import seconds
@@ -22,7 +22,7 @@ OTHERS = "(others)"
 _MOST_ROWS, _MOST_CAUSES, _MOST_PERIODS = 10_000, 100, 1000
 _GROUPINGS = ("connection", "cause", "name", "label:NAME")
 _FIGURES = (
-    *("jobs", "succeeded", "failed", "timed_out", "cancelled", "active"),
+    *("jobs", "succeeded", "failed", "timed_out", "cancelled", "skipped", "active"),
     *("attempts", "run_hours", "mean_queue_seconds", "max_queue_seconds"),
 )
 
@@ -40,6 +40,7 @@ class Row:
     failed: int = 0
     timed_out: int = 0
     cancelled: int = 0
+    skipped: int = 0
     active: int = 0
     attempts: int = 0
     failures: Counter[str] = field(default_factory=Counter)
@@ -66,8 +67,8 @@ class Row:
         figures = {name: getattr(self, name) for name in _FIGURES}
         return {**place, **figures, "failures": dict(self.failures.most_common())}
 
-    def _count(self, state: State) -> None:
-        column = state.value if state.ended else "active"
+    def _count(self, job: Record) -> None:
+        column = job.outcome if job.state.ended else "active"
         self.jobs += 1
         setattr(self, column, getattr(self, column) + 1)
 
@@ -136,11 +137,11 @@ class _Groups:
         if self._by == "cause":
             failures = [(self._row(one.cause), one) for one in usage if one.cause]
             for group in {row.group for row, _ in failures}:
-                self.rows[group]._count(job.state)
+                self.rows[group]._count(job)
             for row, one in failures:
                 row._add(one)
         elif self._by == "connection":
-            self._row(job.connection)._count(job.state)
+            self._row(job.connection)._count(job)
             for one in usage:  # With slices, an earlier attempt may have run elsewhere.
                 self._row(one.connection)._add(one)
         else:
@@ -230,7 +231,7 @@ def make_report(
 
 
 def _add(row: Row, job: Record, usage: Iterable[Usage]) -> None:
-    row._count(job.state)
+    row._count(job)
     for one in usage:
         row._add(one)
 

@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TypedDict
 
 from jobworker.errors import InvalidOption, suggest
-from jobworker.job import FAILURES, DurationLike, State, timestamp
+from jobworker.job import FAILURES, OUTCOMES, SKIPPED, DurationLike, State, timestamp
 from jobworker.settings import seconds
 from jobworker.spec.options import read_options
 from jobworker.store import Store
@@ -53,12 +53,12 @@ def query_of(filters: Filters, clock: Callable[[], int], cursor: str | None = No
     """Checks the filters. Durations count back from one reading of `clock`."""
     check_names(filters)
     since, until, ended_since = times_of(filters, clock)
-    states = named_states(filters.get("state")) or set(State)
+    states = named_states(filters.get("state")) or set(OUTCOMES)
     name, key, without = filters.get("name"), filters.get("key"), filters.get("without")
     if without is not None and not re.fullmatch("name|label:.+", str(without)):
         raise InvalidOption(f"without {without!r}: write name, or label:NAME")
     return Query(
-        [state for state in states if state.ended or ended_since is None],
+        [state for state in states if state == SKIPPED or State(state).ended or ended_since is None],
         LARGEST_PAGE,
         connections=named_connections(filters.get("connection")),
         labels=read_options({"labels": filters.get("labels")}).labels or None,
@@ -128,12 +128,12 @@ def check_names(filters: Mapping[str, object], kind: type = Filters) -> None:
         raise InvalidOption(f"no filter {name!r}. {suggest(name, known)}")
 
 
-def named_states(wanted: str | Iterable[str] | None) -> set[State]:
+def named_states(wanted: str | Iterable[str] | None) -> set[str]:
     names = [wanted] if isinstance(wanted, str) else list(wanted or ())
     for name in names:
-        if name not in set(State):
-            raise InvalidOption(f"no state {name!r}. {suggest(str(name), map(str, State))}")
-    return set(map(State, names))
+        if name not in OUTCOMES:
+            raise InvalidOption(f"no state {name!r}. {suggest(str(name), OUTCOMES)}")
+    return set(map(str, names))
 
 
 def named_connections(wanted: str | Iterable[str] | None) -> list[str] | None:

@@ -35,6 +35,8 @@ class Selection(NamedTuple):
             return self.late
         if not self.steps and self._is_told_by_its_workflow(change):
             return False
+        if change.skipped:  # It alarms no one, but a sink that follows good endings and cancels needs it.
+            return State.SUCCEEDED in self.states and State.CANCELLED in self.states
         if change.state in self.states:
             return True
         # A stuck job will not end by itself, so whoever waits to hear of failures would hear nothing.

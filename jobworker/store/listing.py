@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 
 import msgspec
 
-from jobworker.job import Change, Record, State
+from jobworker.job import Change, Record
 from jobworker.store.jobs import Reading
 from jobworker.store.parts import decode_entries
 from jobworker.store.scripts import Subject, Text, script
@@ -16,7 +16,8 @@ LARGEST_PAGE = 100
 class Query(msgspec.Struct, omit_defaults=True):
     """Which jobs to list. Times are milliseconds."""
 
-    states: list[State]
+    states: list[str]
+    """Skipped jobs go by that word, and are not among the cancelled."""
     limit: int
     """How many jobs one page looks at. Fewer may match."""
     connections: list[str] | None = None

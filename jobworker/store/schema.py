@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import inspect
 
-from jobworker.job import TRANSITIONS, Record, State, StoredOptions
+from jobworker.job import OUTCOMES, TRANSITIONS, Record, State, StoredOptions
 
 LaneKind = Literal["submit", "poll", "stop", "deliver", "resume", "steer", "continue"]
 
@@ -62,6 +62,7 @@ def as_lua(value: Any) -> str:
 
 CONSTANTS = {
     "STATES": list(State),
+    "OUTCOMES": list(OUTCOMES),
     "ENDED": {state: True for state in State if state.ended},
     "HAS_RUN": {State.STARTING: True, State.RUNNING: True},
     "TRANSITIONS": {old: dict.fromkeys(sorted(new), True) for old, new in sorted(TRANSITIONS.items())},

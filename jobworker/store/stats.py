@@ -76,6 +76,8 @@ class ConnectionStats(_Reading, frozen=True, kw_only=True):
     poll_lag: float = 0
     queue_times: Histogram = Histogram()
     """How long each attempt waited, from when it could have started."""
+    skipped: int = 0
+    """These are not among the cancelled `jobs`."""
     run_times: dict[State, Histogram] = {}
     """How long each attempt ran, by how it ended."""
     active: int

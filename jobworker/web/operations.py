@@ -223,7 +223,7 @@ class Operations:
 
     async def _check_downstream(self, jobs: Iterable[AsyncJob]) -> None:
         """For a retry of those of the jobs that have ended badly."""
-        bad = [job for job in jobs if job.state != State.SUCCEEDED]
+        bad = [job for job in jobs if job.state != State.SUCCEEDED and not job.skipped]
         self._permissions.own_downstream((await self._client.retry_many(bad, dry_run=True)).downstream)
 
     async def _check_upstream(self, job_ids: Iterable[str]) -> None:

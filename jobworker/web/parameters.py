@@ -1,7 +1,7 @@
 """What the routes of the pages and of the API take."""
 
 import re
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
 from fastapi import Depends, Path, Request
@@ -58,7 +58,7 @@ class _Listing(Input):
 
 
 class JobQuery(_Listing):
-    state: list[State] = Field([])
+    state: list[State | Literal["skipped"]] = Field([])
     """Only in this state. Repeatable."""
     connection: list[str] = Field([], max_length=100)
     """Only of this connection. Repeatable."""

@@ -10,7 +10,7 @@ from jobworker.client.async_workflow import AsyncWorkflow
 from jobworker.config import Config
 from jobworker.config.schedule import LABEL
 from jobworker.errors import UsageError
-from jobworker.job import Action, Json
+from jobworker.job import CLEAN_UPS, Action, Json
 from jobworker.operations.connections import Connections
 from jobworker.operations.tables import Tables
 from jobworker.operations.verbs.job import JobView
@@ -60,7 +60,7 @@ class Permissions:
 
     def own_downstream(self, jobs: Sequence[AsyncJob]) -> list[AsyncJob]:
         """A retry may run a hidden job again only if that is a clean-up, which is to follow every ending."""
-        others = [job for job in jobs if job.when != "ended"]
+        others = [job for job in jobs if job.when not in CLEAN_UPS]
         if not all(map(self.sees_job, others)):
             raise Problem(
                 403,

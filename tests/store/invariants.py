@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from itertools import pairwise
 
 from jobworker.job import TRANSITIONS
-from tests.store.world import MAX_ACTIVE, SINKS
+from tests.store.world import MAX_ACTIVE, MEETS, SINKS
 
 ENDED = {"succeeded", "failed", "cancelled", "timed_out"}
 HAS_RUN = {"starting", "running"}
@@ -61,7 +61,7 @@ class Judge:
             self.families[family][rest] = value
         self.before = self.world.jobs
         self.jobs = self.world.jobs = {id: json.loads(text) for id, text in self.families["job"].items()}
-        self.world.last_states |= {id: job["state"] for id, job in self.jobs.items()}
+        self.world.last_states |= {id: outcome_of(job) for id, job in self.jobs.items()}
         self._each_change_is_legal_and_told_once()
         self._a_retry_replaces_the_results_downstream_and_no_others()
         self._indexes_match_records()
@@ -167,7 +167,7 @@ class Judge:
 
     def _indexes_match_records(self):
         jobs = self.jobs.items()
-        assert self._members("index") == {(f"{job['connection']}:{job['state']}", id) for id, job in jobs}
+        assert self._members("index") == {(f"{job['connection']}:{outcome_of(job)}", id) for id, job in jobs}
         assert set(self.keys.get("ids", ())) == self.jobs.keys()
         assert set(self.keys.get("ended", ())) == {id for id, job in jobs if job["state"] in ENDED}
         assert {id for _, id in self._members("label")} == {id for id, job in jobs if "labels_json" in job}
@@ -199,7 +199,8 @@ class Judge:
         assert not hasty, f"a failed call is not backed off from: {hasty}"
         assert "damaged" not in self.keys, "a script failed"
         for lane, item in (*self._members("due"), *self._members("backoff")):
-            places[item].append(lane)
+            if lane != "continue:decisions":  # That only asks a worker to look at the job.
+                places[item].append(lane)
         for lease, item in self._members("claims"):
             # A submit's claim counts only while the record names its lease.
             if not lease.startswith("submit:") or self.jobs.get(item, {}).get("lease") == lease:
@@ -326,8 +327,11 @@ class Judge:
                 continue
             states = {self.world.last_states[other] for other in upstream}
             is_quiet = all(self.jobs[other]["state"] in ENDED for other in self.world.upstream_of(id))
-            is_met = is_quiet and (when == "ended" or states == {"succeeded"})
-            is_unmet = when == "succeeded" and bool(states & (ENDED - {"succeeded"}))
+            is_met = is_quiet and states <= MEETS[when]
+            is_unmet = bool(states & (ENDED - MEETS[when]))
+            is_skipped = is_quiet and not is_met and not is_unmet
+            is_undecided = ("condition" in job or when == "failed") and "decided" not in job
+            assert not (is_undecided and job["state"] in ACTIVE) or "stale" in job, f"{id} runs undecided"
             if job["state"] not in ENDED and self.before.get(id, job)["state"] not in ENDED:
                 dropped = set(upstream) & self.before.keys() - self.jobs.keys()
                 assert not dropped, f"{id} still needs {dropped}"
@@ -335,9 +339,15 @@ class Judge:
                 continue
             if job["state"] == "queued":
                 assert not is_unmet, f"{id} waits in vain"
+                assert not is_skipped, f"{id} waits in vain, behind a skip"
+                if is_met and is_undecided:
+                    assert id in self.keys.get("due:continue:decisions", ()), f"nothing will decide {id}"
+                    continue
                 assert ("waits_for" in job) != is_met, f"{id} waits in vain, or not at all: {states}"
             elif job["state"] in ENDED and job.get("error_kind") == "upstream":
                 assert is_unmet, f"{id} was not brought back"
+            elif outcome_of(job) == "skipped":
+                assert is_met if was_decided_itself(job) else is_skipped, f"{id} stays skipped"
 
     def _workflows_stand_as_their_jobs_do(self):
         for id, workflow in self.families["workflow"].items():
@@ -375,3 +385,11 @@ class Judge:
                 assert job["state"] in ACTIVE, f"{run} is an orphan"
                 assert job["attempt"] == run.attempt, f"{run} is alive beside a later attempt"
                 assert job.get("unknown") or job.get("remote_id") == run.id, f"{run} is not followed"
+
+
+def outcome_of(job):
+    return "skipped" if job.get("error_kind") == "skipped" else job["state"]
+
+
+def was_decided_itself(job):
+    return outcome_of(job) == "skipped" and "decided" in job

@@ -396,7 +396,7 @@ GUARDS = {
         "starts early|starts beside|waits in vain|was not brought back",
     ),
     "a retry brings dependents back": (
-        ("lib/dependents", "job.error_kind == 'upstream' and verdict ~= lib.upstream.UNMET", "false"),
+        ("lib/dependents", "return job.error_kind ~= 'upstream' or", "return true or"),
         "was not brought back",
     ),
     "a lane with a wake-up on its way is on the agenda": (

@@ -10,9 +10,11 @@ from itertools import count
 from typing import NamedTuple
 
 from jobworker.config.scopes import Scope
-from jobworker.job import State
+from jobworker.job import CLEAN_UPS, State
 from jobworker.store.calls import CallReport, Failure
 from jobworker.store.cancels import CancelOutcome
+from jobworker.store.dependencies import Decision
+from jobworker.store.jobs import SeenJob
 from jobworker.store.outcomes import StoredRun
 from jobworker.store.polls import Missing, Seen, Survey, Unseen
 from jobworker.store.rules import ConnectionRule, LimitRule, RuleSet
@@ -21,6 +23,11 @@ from jobworker.store.submits import Accepted, Postponed, Rejected
 
 # One service honours idempotency tokens. On the other, a run can only be looked up by its tag.
 MAX_ACTIVE = {"tokens": 2, "tags": 3}
+ENDINGS = {"succeeded", "skipped", "failed", "cancelled", "timed_out"}
+MEETS = {"succeeded": {"succeeded"}, "none_failed": {"succeeded", "skipped"}} | dict.fromkeys(
+    CLEAN_UPS, ENDINGS
+)
+"""For each `when`, the endings that let a dependent go on."""
 SINKS = ("hook", "scheduler")
 SCOPES = [Scope("scheduler", ["gpu"], {}, assigns=True, opens_after=20_000)]
 LEASE, SETTLE, RETENTION = 10, 8, 60
@@ -208,7 +215,7 @@ class World:
         elif turn.kind == "stop":
             calls = [self._cancel(turn, *request) for request in store.cancels.claim(lease, limit=2).items()]
         elif turn.kind == "continue":
-            calls = [self._continue(turn.name)]
+            calls = [self._decide() if turn.name == "decisions" else self._continue(turn.name)]
         elif turn.kind == "resume":
             calls = [self._resume(turn, waiter) for waiter in self.store.waiters.claim(lease, limit=5)]
         else:
@@ -303,7 +310,7 @@ class World:
             return [each.record for each in self.store.jobs.read(ids) if each and not each.record.state.ended]
 
         assert not active(sorted(self.upstream_of(job.id))), f"{job.id} starts beside a job upstream"
-        for other in active([id for id, (_, when) in self.after.items() if when == "ended"]):
+        for other in active([id for id, (_, when) in self.after.items() if when in CLEAN_UPS]):
             retried = self.outdated.get((other.id, other.attempt), ())
             assert other.state == "queued" or job.id not in retried, f"{job.id} starts beside its clean-up"
 
@@ -312,9 +319,8 @@ class World:
 
         def clear(*filled):
             upstream, when = self.after[job.id]
-            now = {found.record.id: found.record.state for found in self.store.jobs.read(upstream) if found}
-            states = [State(now.get(id) or self.last_states[id]) for id in upstream]
-            if all(state.ended if when == "ended" else state == "succeeded" for state in states):
+            now = {found.record.id: found.record.outcome for found in self.store.jobs.read(upstream) if found}
+            if {now.get(id) or self.last_states[id] for id in upstream} <= MEETS[when]:
                 self.cleared.add((job.id, job.attempt))
             return self.store.dependencies.clear_to_start(turn.lease, job, *filled)
 
@@ -332,6 +338,21 @@ class World:
         chunk = store.workflows.do_next_duty if lane == "workflows" else store.dependencies.work_off_notes
         while chunk():
             yield
+
+    def _decide(self):
+        store = self.store
+        for job_id in store.dependencies.undecided(2):
+            [found] = store.jobs.read([job_id])
+            yield
+            decision = found and Decision(found.record.sequence, found.record.generation)
+            if decision:
+                upstream = filter(None, store.jobs.read(self.after[job_id][0]))
+                decision.seen = [SeenJob(each.record.id, each.record.sequence) for each in upstream]
+                decision.skip = self.dice.choice([None, "false"])
+                decision.error = self.luck(None, None, None, "no such output")
+            for _ in range(self.dice.randint(1, 2)):  # The first reply may be lost.
+                yield
+                store.dependencies.decide(job_id, decision)
 
     def _is_submitting(self, job):
         [now] = self.store.jobs.read([job.id])

@@ -267,6 +267,18 @@ def test_a_workflow_is_drawn_cancelled_and_retried(rig, site):
     assert flow.refresh().state == "running"
 
 
+def test_a_skipped_step_is_shown_as_skipped_and_never_as_cancelled(rig, site):
+    definition = workflow({"a": []})
+    definition["steps"]["a"]["if"] = False
+    rig.start()
+    flow = rig.client.submit_workflow(definition).wait(30)
+    job = flow.jobs["a"]
+    for path in (f"/workflows/{flow.id}?state=skipped", f"/jobs/{job.id}", "/jobs?state=skipped"):
+        classes = " ".join(Page(site, path).all("class"))
+        assert ("skipped" in classes, "cancelled" in classes) == (True, False), path
+    assert Page(site, "/jobs?state=cancelled").jobs == []
+
+
 def test_a_workflow_too_large_to_draw_is_listed_in_pages(rig, site):
     flow = rig.client.submit_workflow(workflow({f"step{number}": [] for number in range(151)}))
     first = Page(site, f"/workflows/{flow.id}")
@@ -325,7 +337,7 @@ def test_the_report_has_a_chart_a_table_and_its_csv(rig, site):
     rig.client.submit_many("etl", [SPEC] * 3, labels={"team": "=data"})
     rig.client.submit("etl", SPEC).cancel()
     page = Page(site, "/report?by=label:team&since=30d&until=&connection=")
-    assert "=data 3 0 0 0 0 3 0" in page.text
+    assert "=data 3 0 0 0 0 0 3 0" in page.text
     assert "retention cuts this report short" in page.text
     bars = {state: page.all("height", tag="rect", **{"class": state}) for state in ("active", "cancelled")}
     assert bars == {"active": ["75.0%"], "cancelled": ["25.0%"]}

@@ -105,7 +105,7 @@ def test_submit_takes_after_and_when(kit, run):
     assert kit.client.get(behind).wait().spec == {"n": "7"}
 
     assert "no job 'nobody'" in submit({}, "--after", "nobody", status=2).stderr
-    assert "'succeeded' or 'ended'" in submit({}, "--after", first.id, "--when", "done", status=2).stderr
+    assert "'ended' or 'always'" in submit({}, "--after", first.id, "--when", "done", status=2).stderr
     assert len(kit.client.list()) == 3
 
 

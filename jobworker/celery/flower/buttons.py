@@ -37,7 +37,7 @@ def cancel(client: Client, task_id: str) -> Answer:
     try:
         job = client.get(client.store.waiters.job_of(task_id) or task_id)
         if job.state.ended:
-            return Answer(HTTPStatus.CONFLICT, f"Job {job.id} has already ended as {job.state}.")
+            return Answer(HTTPStatus.CONFLICT, f"Job {job.id} has already ended as {job.outcome}.")
         served = job.connection in served_connections(client)
         return _outcome(job.cancel(), served)
     except JobNotFound:

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 from jobworker.celery.flower.rows import NAMESPACE, is_of_a_job, notice_row, row_of
 from jobworker.client import Client
 from jobworker.errors import JobworkerError
-from jobworker.job import FAILURES, Json, State
+from jobworker.job import FAILURES, SKIPPED, Json, State
 from jobworker.redaction import redact
 from jobworker.store.listing import LARGEST_PAGE, Query
 from jobworker.store.scripts import in_batches
@@ -108,14 +108,14 @@ class Mirror:
     async def _catch_up(self) -> None:
         """After a restart, more jobs have ended than a round reads. Failures get the rows first."""
         room = most = self._flower.most_rows // 2
-        for states in (FAILURES, [State.CANCELLED, State.SUCCEEDED]):
+        for states in (FAILURES, [State.CANCELLED, State.SUCCEEDED, SKIPPED]):
             room = await self._list(list(states), room)
         if not room:
             notice = f"{most:,} jobs or more have ended, so the oldest have no row. Raise --max-tasks"
             log.warning("%s", notice)
             self._flower.show(notice_row(notice))
 
-    async def _list(self, states: list[State], room: int) -> int:
+    async def _list(self, states: list[str], room: int) -> int:
         """Returns how much room is left."""
         pages = self._store.listing.pages(Query(states, LARGEST_PAGE))
         while room and (page := await self._call(next, pages, None)):

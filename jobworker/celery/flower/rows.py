@@ -8,10 +8,10 @@ from celery import states
 
 from jobworker.celery.broker.destinations import RUN
 from jobworker.http.links import job_page
-from jobworker.job import Json, Record, State
+from jobworker.job import SKIPPED, Json, Record, State
 from jobworker.store.snapshot import Snapshot
 
-EVENT_OF_STATE = {
+EVENT_OF_OUTCOME: dict[str, str] = {
     State.QUEUED: "received",
     State.SUBMITTING: "received",
     State.STARTING: "started",
@@ -20,6 +20,7 @@ EVENT_OF_STATE = {
     State.FAILED: "failed",
     State.TIMED_OUT: "failed",
     State.CANCELLED: "revoked",
+    SKIPPED: "skipped",  # Celery makes a state of any event that it does not know.
 }
 NAMESPACE = "jobworker_namespace"
 """The field of an event that names its namespace. All that share a broker hear each other's events."""
@@ -30,6 +31,7 @@ _STATE_OF_EVENT = {
     "succeeded": states.SUCCESS,
     "failed": states.FAILURE,
     "revoked": states.REVOKED,
+    "skipped": "SKIPPED",
 }
 # Flower keeps 100,000 rows in memory.
 _MOST_CHARACTERS = 1000
@@ -44,7 +46,7 @@ def event_fields(job: Record, web_url: str | None) -> Json:
         "url": job.url,
         "console": job_page(web_url, job.id),
     }
-    ending = EVENT_OF_STATE[job.state]
+    ending = EVENT_OF_OUTCOME[job.outcome]
     cause, _, trace = (job.error or "")[:_MOST_CHARACTERS].partition("\n")
     return {
         "uuid": job.id,
@@ -69,7 +71,7 @@ def event_fields(job: Record, web_url: str | None) -> Json:
 def row_of(snapshot: Snapshot, web_url: str | None, served: Container[str]) -> Json:
     """The whole row, with what only a reading of the store can tell. `served` connections have a worker."""
     job = snapshot.record
-    kind = EVENT_OF_STATE[job.state]
+    kind = EVENT_OF_OUTCOME[job.outcome]
     next_attempt = job.attempt + (job.state == State.QUEUED)
     return event_fields(job, web_url) | {
         "name": job.name or job.key or RUN,
@@ -98,7 +100,7 @@ def is_of_a_job(fields: Mapping[str, Any]) -> bool:
 
 
 def _status(job: Record, stalled: str | None, waiting_for: str | None = None, served: bool = True) -> str:
-    state = f"{job.state} ({job.remote_state})" if job.remote_state else job.state.value
+    state = f"{job.state} ({job.remote_state})" if job.remote_state else job.outcome
     stop = "cancel requested" if job.stop == "cancel" else job.stop and f"stop requested ({job.stop})"
     # Flower's list cuts this text short, so the gravest reason comes first.
     reasons = (

@@ -6,7 +6,7 @@ from typing import Any
 from celery import current_task
 from kombu.exceptions import OperationalError
 
-from jobworker.celery.flower.rows import EVENT_OF_STATE, NAMESPACE, event_fields
+from jobworker.celery.flower.rows import EVENT_OF_OUTCOME, NAMESPACE, event_fields
 from jobworker.config import Config
 from jobworker.errors import Unavailable
 from jobworker.job import Json, Record, State
@@ -59,5 +59,5 @@ def _events(changes: Sequence[Record], config: Config) -> list[tuple[str, Json]]
             # This is the only event that takes a row back to an earlier state.
             events.append(("retried", row))
         if job.id not in requeued or job.state != State.QUEUED:
-            events.append((EVENT_OF_STATE[job.state], row))
+            events.append((EVENT_OF_OUTCOME[job.outcome], row))
     return events

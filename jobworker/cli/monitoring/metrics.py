@@ -92,9 +92,9 @@ def _connection_metrics(stats: Stats) -> Iterator[Metric]:
         "jobs",
         "Retained jobs.",
         (
-            ({**labels, "state": state.value}, count)
+            ({**labels, "state": str(state)}, count)
             for labels, connection in connections
-            for state, count in sorted(connection.jobs.items())
+            for state, count in sorted([*connection.jobs.items(), ("skipped", connection.skipped)])
         ),
     )
     yield _metric(

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 from jobworker.errors import InvalidOption, UnknownConnection, suggest
-from jobworker.job import State, cancel_rank
+from jobworker.job import OUTCOMES, SKIPPED, State, cancel_rank
 from jobworker.operations.filters import Filters, check_names, matching, named_connections, named_states
 from jobworker.operations.verbs.job import Job, JobContext, JobView, stop_problems, warn_of_completed_tasks
 
@@ -25,8 +25,8 @@ class BulkResult:
 
 class BulkAction(ABC):
     verb: ClassVar[str]
-    states: ClassVar[frozenset[State]]
-    only_if_named: ClassVar[frozenset[State]] = frozenset()
+    states: ClassVar[frozenset[str]]
+    only_if_named: ClassVar[frozenset[str]] = frozenset()
 
     def __init__(self, client: JobContext) -> None:
         self._client = client
@@ -66,7 +66,7 @@ class BulkAction(ABC):
         if not filtered and not everything:
             raise InvalidOption(f"give jobs or a filter, or pass all=True to {self.verb} every job")
         if wrong := sorted(named - self.states):
-            right = ", ".join(state for state in State if state in self.states)
+            right = ", ".join(state for state in OUTCOMES if state in self.states)
             raise InvalidOption(f"cannot {self.verb} a job that is {wrong[0]}. Choose among: {right}")
         for connection in connections or ():
             self._check_connection(connection)
@@ -103,8 +103,8 @@ class CancelMany(BulkAction):
 
 class RetryMany(BulkAction):
     verb = "retry"
-    states = frozenset(state for state in State if state.ended)
-    only_if_named = frozenset({State.SUCCEEDED})
+    states = frozenset({*(state for state in State if state.ended), SKIPPED})
+    only_if_named = frozenset({State.SUCCEEDED, SKIPPED})
 
     def __init__(self, client: JobContext, *, downstream: bool) -> None:
         super().__init__(client)

@@ -30,6 +30,7 @@ _EMOJI = {
     "late": ":hourglass_flowing_sand:",
     "cancelled": ":no_entry_sign:",
     "succeeded": ":white_check_mark:",
+    "skipped": ":fast_forward:",
 }
 _RANKS = {news: rank for rank, news in enumerate(_EMOJI)}
 
@@ -114,7 +115,7 @@ def _section(text: str) -> Json:
 
 
 def _news(change: Record) -> str:
-    return change.event or ("stuck" if change.held else change.state.value)
+    return change.event or ("stuck" if change.held else change.outcome)
 
 
 def _rank(news: str) -> int:
@@ -124,7 +125,7 @@ def _rank(news: str) -> int:
 def _verb(change: Record) -> str:
     if not change.state.ended:
         return f"is {_news(change)}"
-    return "was cancelled" if change.state == "cancelled" else change.state.replace("_", " ")
+    return f"was {change.outcome}" if change.state == "cancelled" else change.state.replace("_", " ")
 
 
 def _name(change: Record) -> str:

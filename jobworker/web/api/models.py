@@ -35,7 +35,7 @@ class Arguments(_Request):
 
 class NewWorkflow(_Request):
     definition: Json
-    """What a workflow's file holds: `name`, `steps` and perhaps `params`."""
+    """What a workflow's file holds: `name`, `steps` and perhaps `params` and `defaults`. No `spec_file`."""
     params: Json | None = None
     key: str | None = None
     """The same key gives the same workflow, while it is retained."""
@@ -75,6 +75,7 @@ class Job(_Reply):
     """The run's page on its service."""
     error: str | None
     error_kind: str | None
+    """`skipped` for a cancelled job that had no need to run, which is no bad ending."""
     error_code: str | None
     workflow: str | None
     step: str | None
@@ -162,7 +163,7 @@ class Workflow(_WorkflowHead):
 
 class WorkflowSummary(_WorkflowHead):
     steps: dict[str, int]
-    """How many of its jobs are in each state."""
+    """How many of its jobs are in each state, or skipped."""
 
 
 class WorkflowPage(_Reply):

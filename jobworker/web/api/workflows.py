@@ -44,4 +44,4 @@ async def get_workflow(request: Request, allowed: Allowed, id: Id, wait: Wait = 
 
 
 def _summary(workflow: AsyncWorkflow) -> Json:
-    return workflow._summary() | {"steps": Counter(job.state for job in workflow.jobs.values())}
+    return workflow._summary() | {"steps": Counter(job.outcome for job in workflow.jobs.values())}

@@ -16,7 +16,7 @@ from markupsafe import Markup
 from jobworker.client import notes
 from jobworker.client.report import causes_of
 from jobworker.http.links import is_web_address, job_path, workflow_path
-from jobworker.job import State
+from jobworker.job import OUTCOMES
 from jobworker.operations.verbs.job import JobView
 from jobworker.redaction import printable
 from jobworker.web.guard import route_path
@@ -95,7 +95,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"State": State, "version": VERSION}
+_templates.globals |= {"OUTCOMES": OUTCOMES, "version": VERSION}
 _templates.tests["web_address"] = is_web_address
 _templates.filters |= {
     "attempt_error": notes.attempt_error,

@@ -1,14 +1,14 @@
 """The list of workflows, and a workflow's own page with its graph."""
 
 from collections import Counter
-from typing import Annotated
+from typing import Annotated, Literal
 
 from fastapi import APIRouter, Query, Request
 from fastapi.responses import Response
 from pydantic import Field
 
 from jobworker.client.async_workflow import AsyncWorkflow
-from jobworker.job import State
+from jobworker.job import SKIPPED, State
 from jobworker.web.pages import graph
 from jobworker.web.pages.forms import Form
 from jobworker.web.pages.rendering import render
@@ -24,7 +24,7 @@ class WorkflowForm(WorkflowQuery, Form):
 
 
 class StepForm(Form):
-    state: State | None = None
+    state: State | Literal["skipped"] | None = None
     skip: int = Field(0, ge=0)
 
 
@@ -42,7 +42,7 @@ async def show_workflow(
     request: Request, allowed: Allowed, id: Id, form: Annotated[StepForm, Query()]
 ) -> Response:
     workflow = await allowed.workflow(id)
-    steps = [job for job in workflow.jobs.values() if form.state in (None, job.state)]
+    steps = [job for job in workflow.jobs.values() if form.state in (None, job.outcome)]
     end = form.skip + _STEPS_A_PAGE
     return render(
         request,
@@ -58,10 +58,9 @@ async def show_workflow(
     )
 
 
-def _tally(workflow: AsyncWorkflow) -> dict[State, int]:
+def _tally(workflow: AsyncWorkflow) -> dict[str, int]:
     """How many steps are in each state, the furthest along first."""
-    counts = Counter(job.state for job in workflow.jobs.values())
-    order = [state for state in State if state.ended] + [
-        state for state in reversed(State) if not state.ended
-    ]
+    counts = Counter(job.outcome for job in workflow.jobs.values())
+    ended = [state for state in State if state.ended]
+    order = [*ended, SKIPPED, *(state for state in reversed(State) if not state.ended)]
     return {state: counts[state] for state in order if counts[state]}

@@ -143,7 +143,7 @@ local function matches(job)
       return false
     end
   end
-  return states[job.state] and (not wanted or wanted[job.connection])
+  return states[lib.records.outcome_of(job)] and (not wanted or wanted[job.connection])
     and job.name == (query.name or job.name) and job.key == (query.key or job.key)
     and (not query.ended_since or (job.ended_at or job.changed_at) >= query.ended_since)
     and (not query.search or mentions(job, query.search))

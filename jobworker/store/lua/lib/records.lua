@@ -78,10 +78,13 @@ local function salvage(id)
   local last = parse(redis.pcall('LINDEX', key.history .. id, -1)) or {}
   job.id, job.sequence, job.attempt, job.changed_at = id, last[1] or 0, last[4] or 0, last[3] or now
   for _, connection in ipairs(call('SMEMBERS', key.connections)) do
-    for _, state in ipairs(lib.STATES) do
+    for _, state in ipairs(lib.OUTCOMES) do
       local order = tonumber(call('ZSCORE', key.index .. connection .. ':' .. state, id))
       if order then
         job.connection, job.state, job.order = connection, state, digits(order)
+        if state == 'skipped' then
+          job.state, job.error_kind = 'cancelled', state
+        end
         job.created_at = job.created_at or math.floor(order / 1000)
         job.workflow = job.workflow or workflow_of(id, job.order)
         return job
@@ -128,5 +131,5 @@ function M.outcome_of(job)
 end
 
 function M.index_of(job)
-  return key.index .. job.connection .. ':' .. job.state
+  return key.index .. job.connection .. ':' .. M.outcome_of(job)
 end

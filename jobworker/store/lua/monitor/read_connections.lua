@@ -53,6 +53,7 @@ local function read_connection(name)
   return {
     name = name,
     jobs = jobs,
+    skipped = call('ZCARD', key.index .. name .. ':skipped'),
     ready = math.max(jobs.queued - delayed - waiting, 0),
     after = waiting,
     delayed = delayed,
