@@ -17,7 +17,7 @@ from jobworker.testing.outcomes import Outcome
 
 _ANY_SERVICE = ConnectionSettings(kind="scripted", url="https://service.invalid")
 # A connection of no kind knows the error codes of all these.
-_KINDS = ("databricks", "beast", "kubernetes", "pai-dlc")
+_KINDS = ("databricks", "beast", "kubernetes", "pai-dlc", "slurm")
 # These make no call, so the real backend answers them, and a test meets the rules that production does.
 _RULES = (
     *("check", "check_template", "literal", "is_code", "keeps_types", "warnings", "preview"),

@@ -22,6 +22,7 @@ BUILT_IN = [
     "pai-pipeline",
     "shell",
     "slack",
+    "slurm",
     "swarming",
     "webhook",
 ]

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from jobworker.backends.base import Submission
-from jobworker.backends.shell import ShellBackend, ShellSettings
+from jobworker.backends.shell import ShellBackend
 from jobworker.store.connect import connect
 from tests.shell.sshd import SSHD, Sshd
 from tests.support.rig import Rig
@@ -35,6 +35,8 @@ def processes_of(job_id):
 class Host:
     """Drives a backend as the engine does."""
 
+    backend_class = ShellBackend
+
     def __init__(self, folder, **settings):
         self.folder, self.settings = folder, {"kind": "shell", **settings}
         self.gated_calls = 0
@@ -42,8 +44,10 @@ class Host:
         self.backend = self.another_worker()
 
     def another_worker(self, **changes):
-        settings = ShellSettings.model_validate(self.settings | changes, context={"folder": self.folder})
-        self._backends.append(ShellBackend(settings, self._count))
+        settings = self.backend_class.Settings.model_validate(
+            self.settings | changes, context={"folder": self.folder}
+        )
+        self._backends.append(self.backend_class(settings, self._count))
         return self._backends[-1]
 
     def prepare(self, **spec):

@@ -1,7 +1,7 @@
 # shellcheck shell=sh disable=SC2154
 # Each function here is a call, or a part of one. They are given $directory, and as $expected the identity that it
 # must have, if that is known. A poll starts no program, so one call can ask about thousands of runs.
-# runner.sh says what a run's directory holds.
+# launch.sh and runner.sh say what a run's directory holds.
 
 # Exit statuses, which directory.py knows too.
 ANOTHER_DIRECTORY=3 NOTHING_DONE=4 NO_SUCH_RUN=5
@@ -60,6 +60,14 @@ identify() {
   cat "$directory/identity" || exit "$NOTHING_DONE"
 }
 
+# Sets $assignments to words for eval, one NAME=VALUE for each variable named in $1 that is set.
+refer_to() {
+  assignments=
+  for name in $1; do
+    assignments="$assignments \${$name+\"$name=\$$name\"}"
+  done
+}
+
 # Starts a run's runner, which is the text $2, and returns once the run has been started by it or by an earlier one.
 # Of this shell's variables, it gets only those in $inherited_names.
 create() {
@@ -68,11 +76,9 @@ create() {
   mkdir -p -m 700 "$run" || exit "$NOTHING_DONE"
   mkfifo "$run/inherited" "$run/output" "$run/control" || [ -p "$run/control" ] || exit "$NOTHING_DONE"
   name_machine
+  refer_to "$inherited_names"
   runner=$2
-  set --
-  for name in $inherited_names; do
-    eval "[ -z \"\${$name+set}\" ] || set -- \"\$@\" \"$name=\$$name\""
-  done
+  eval "set -- $assignments"
   # The runner comes on standard input, since it holds secrets. This waits until it has let go of its output.
   problem=$(printf '%s' "$runner" | new_session "$session_maker" env -i "$@" sh -s -- "$run" "$machine" "$base" 2>&1 &)
   if [ ! -e "$run/started" ]; then

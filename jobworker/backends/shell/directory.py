@@ -9,7 +9,7 @@ from typing import NamedTuple
 from jobworker.backends.base import Run
 from jobworker.backends.shell.machine import Machine, Shell
 from jobworker.backends.shell.programs import call_program
-from jobworker.backends.shell.settings import ShellSettings
+from jobworker.backends.shell.settings import CommandSettings
 from jobworker.errors import Denied, RunMissing, Unavailable, Unreachable
 
 # The exit statuses of calls.sh.
@@ -33,30 +33,32 @@ class Reading(NamedTuple):
 
 
 class Directory:
-    def __init__(self, settings: ShellSettings, gate: Callable[[], None]) -> None:
+    def __init__(self, settings: CommandSettings, gate: Callable[[], None], more_calls: str = "") -> None:
+        """`more_calls` adds to the functions of calls.sh, or replaces some."""
+        self._more_calls = more_calls
         self._settings, self._machine = settings, Machine(settings, gate)
         self._identity: str | None = None
 
     def identity(self) -> str:
         """Makes the directory, if need be."""
-        identity = self._identity or self._call(None, "identify", secrets.token_hex(16)).decode().strip()
+        identity = self._identity or self.call(None, "identify", secrets.token_hex(16)).decode().strip()
         self._identity = identity
         return identity
 
     def create(self, run: Run, runner: str) -> None:
-        self._call(identity_of(run), "create", run.id, runner)
+        self.call(identity_of(run), "create", run.id, runner)
 
     def states(self, runs: Sequence[Run]) -> dict[str, Reading]:
         """Of those runs that are in the same directory as the last, which is most likely the newest."""
         identity = identity_of(runs[-1])
         ids = [run.id for run in runs if identity_of(run) == identity and _RUN_ID.fullmatch(run.id)]
-        return readings_in(self._call(identity, "states", *ids))
+        return readings_in(self.call(identity, "states", *ids))
 
     def ask(self, call: str, run: Run, *arguments: object) -> Reading:
         """Make one of the calls that print a run's line first."""
         if not _RUN_ID.fullmatch(run.id):
             raise RunMissing(f"{run.id!r} is no run's id, which is its directory's name and starts with jw-")
-        output = self._call(identity_of(run), call, run.id, *map(str, arguments))
+        output = self.call(identity_of(run), call, run.id, *map(str, arguments))
         if not (line := _LINE.search(output)):
             raise Unavailable(f"the machine said nothing of run {run.id}")
         return Reading(line[2].decode(), bool(line[3]), output[line.end() :])
@@ -76,8 +78,10 @@ class Directory:
     def close(self) -> None:
         self._machine.close()
 
-    def _call(self, identity: str | None, *words: str) -> bytes:
-        status, output, errors = self._machine.call(call_program(self._settings, identity, *words))
+    def call(self, identity: str | None, *words: str, given: str = "") -> bytes:
+        """`given` sets further variables for the function."""
+        program = call_program(self._settings, identity, *words, more=f"{self._more_calls}\n{given}")
+        status, output, errors = self._machine.call(program)
         name = f"the directory {self._settings.directory}"
         if status == _ANOTHER_DIRECTORY:
             self._identity = None

@@ -16,7 +16,7 @@ from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-from jobworker.backends.shell.settings import ShellSettings
+from jobworker.backends.shell.settings import CommandSettings
 from jobworker.backends.shell.ssh import SharedConnection
 from jobworker.errors import CredentialError, NoAnswer, ServiceError, Unavailable, Unreachable
 from jobworker.http import call_observer
@@ -132,7 +132,7 @@ class Shell:
 class Machine:
     """Safe to share between threads. `gate` runs before each call, as for HTTP."""
 
-    def __init__(self, settings: ShellSettings, gate: Callable[[], None]) -> None:
+    def __init__(self, settings: CommandSettings, gate: Callable[[], None]) -> None:
         self._settings, self._gate = settings, gate
         self._connection = SharedConnection(settings.via)
         self._room = threading.Semaphore(_CALLS_AT_ONCE)

@@ -1,7 +1,6 @@
 """Writes the shell programs. All outside text enters them here, quoted."""
 
 import json
-import math
 import re
 import shlex
 from collections.abc import Mapping
@@ -10,20 +9,21 @@ from importlib.resources import files
 
 from jobworker.backends.base import Submission
 from jobworker.backends.caller import INHERITED
-from jobworker.backends.shell.settings import ShellSettings
+from jobworker.backends.shell.settings import CommandSettings
 from jobworker.backends.shell.spec import Spec
 
 
-def call_program(settings: ShellSettings, identity: str | None, *words: str) -> str:
-    """Calls a function of calls.sh. With an `identity`, only in a directory that has it."""
+def call_program(settings: CommandSettings, identity: str | None, *words: str, more: str = "") -> str:
+    """Calls a function of calls.sh, or of `more`. With an `identity`, only in a directory that has it."""
     base = '"$HOME"' if settings.via else shlex.quote(str(settings.folder))
     lines = [
         f"base={base}",
-        f"directory={_path(settings.directory)}",
+        f"directory={path_word(settings.directory)}",
         f"expected={shlex.quote(identity or '')}",
         f"inherited_names={shlex.quote(' '.join(INHERITED))}",
-        _source("common.sh"),
-        _source("calls.sh"),
+        source("common.sh"),
+        source("calls.sh"),
+        more,
         "check_identity",
         shlex.join(words),
     ]
@@ -31,9 +31,9 @@ def call_program(settings: ShellSettings, identity: str | None, *words: str) -> 
 
 
 def runner_program(
-    settings: ShellSettings, submission: Submission, spec: Spec, env: Mapping[str, str]
+    settings: CommandSettings, submission: Submission, spec: Spec, env: Mapping[str, str], runner: str
 ) -> str:
-    """runner.sh, with what it is to launch. `env` is the connection's."""
+    """A kind's `runner`, with what it is to launch. `env` is the connection's."""
     own = {"JOBWORKER_JOB_ID": submission.job_id, "JOBWORKER_ATTEMPT": str(submission.attempt)}
     python, forgotten = settings.interpreter, ""
     if (caller := submission.caller) and not settings.via:
@@ -43,8 +43,7 @@ def runner_program(
     texts, words = _what_to_run(spec, python)
     lines = [
         "run=$1 machine=$2 base=$3",
-        f"grace={math.ceil(settings.grace * 10)}",
-        f"cwd={_path(spec.cwd)}",
+        f"cwd={path_word(spec.cwd)}",
         "launch() {",
         *(f'printf %s {shlex.quote(text)} >"$run/{name}" || exit' for name, text in texts.items()),
         # The spec's variables come last, since they may have the names of ours.
@@ -53,8 +52,8 @@ def runner_program(
         f'export JOBWORKER_OUTPUTS="$run/outputs.json" {exports}',
         'become "$@"',
         "}",
-        _source("common.sh"),
-        _source("runner.sh"),
+        source("launch.sh"),
+        runner,
     ]
     return "{\n" + "\n".join(lines) + "\n}\n"
 
@@ -65,12 +64,12 @@ def _what_to_run(spec: Spec, interpreter: str) -> tuple[dict[str, str], str]:
         return {}, shlex.join(spec.command)
     if spec.script:
         return {"script": spec.script}, f'{shlex.join(spec.script_reader)} "$run/script"'
-    python = _path(interpreter) if "/" in interpreter else shlex.quote(interpreter)
-    texts = {"function.py": _source("function.py"), "args.json": json.dumps(spec.args or {})}
+    python = path_word(interpreter) if "/" in interpreter else shlex.quote(interpreter)
+    texts = {"function.py": source("function.py"), "args.json": json.dumps(spec.args or {})}
     return texts, f'{python} -u "$run/function.py" {shlex.quote(spec.python or "")} "$run/args.json"'
 
 
-def _path(path: str) -> str:
+def path_word(path: str) -> str:
     """As a word that gives an absolute path on the machine that reads it."""
     if path == "~" or path.startswith("~/"):
         return '"$HOME"' + shlex.quote(path[1:])
@@ -80,6 +79,6 @@ def _path(path: str) -> str:
 
 
 @cache
-def _source(name: str) -> str:
+def source(name: str, package: str = __package__) -> str:
     """Without its comments, which some shells would read a byte at a time."""
-    return re.sub(r"(?m)^ *#.*\n", "", files(__package__).joinpath(name).read_text("utf-8"))
+    return re.sub(r"(?m)^ *#.*\n", "", files(package).joinpath(name).read_text("utf-8"))

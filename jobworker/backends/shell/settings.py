@@ -1,4 +1,4 @@
-"""A connection of the kind `shell`."""
+"""A connection of the kind `shell`, and the keys that `slurm` shares with it."""
 
 import os
 import re
@@ -23,7 +23,7 @@ def _program_may_be_under_home(via: list[str]) -> list[str]:
     return [os.path.expanduser(via[0]), *via[1:]] if via else via  # noqa: PTH111  Path drops "./"
 
 
-class ShellSettings(ConnectionSettings):
+class CommandSettings(ConnectionSettings):
     # There is no HTTP, so these are not keys of the table.
     url: ClassVar[str] = ""  # type: ignore[misc]
     ca_file: ClassVar[None] = None  # type: ignore[misc]
@@ -38,12 +38,6 @@ class ShellSettings(ConnectionSettings):
     """Variables for every run. A value may be a secret."""
     python: Text | None = None
     """What runs a `python` spec: by default the worker's own Python, or with `via` python3."""
-    grace: Duration = 10.0
-    """How long a run has between SIGTERM and SIGKILL."""
-    max_active: int = Field(default_factory=_cores, ge=1, le=MOST_ACTIVE)
-    """The most runs at once. By default, as many as the worker's machine has cores."""
-    rate_limit: float = Field(default=500, gt=0)
-    """The most calls a second, counted over all workers."""
 
     _folder: Path = PrivateAttr()
 
@@ -75,3 +69,12 @@ class ShellSettings(ConnectionSettings):
     def endpoint(self) -> str:
         """A run is tied to its directory's identity instead, so `via` may change and is never stored."""
         return self.kind
+
+
+class ShellSettings(CommandSettings):
+    grace: Duration = 10.0
+    """How long a run has between SIGTERM and SIGKILL."""
+    max_active: int = Field(default_factory=_cores, ge=1, le=MOST_ACTIVE)
+    """The most runs at once. By default, as many as the worker's machine has cores."""
+    rate_limit: float = Field(default=500, gt=0)
+    """The most calls a second, counted over all workers."""

@@ -60,6 +60,8 @@ class Spec(Table):
     args: dict[str, Any] | None = None
     env: dict[VariableName, Word] = Field(default_factory=dict)
     cwd: Text = Field(default=".", min_length=1)
+    sbatch: list[Word] = Field(default_factory=list)
+    """Only Slurm reads it. A plain machine takes it too, so that one file serves both."""
 
     @field_validator("command", mode="before")
     @classmethod

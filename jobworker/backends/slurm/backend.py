@@ -1,0 +1,146 @@
+"""Starts and follows batch jobs. Each is made held and released once its id is stored, so no stray runs."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from typing import Any
+
+from jobworker.backends.base import Backend, Found, LogPage, Run, Status, Submission
+from jobworker.backends.shell.commands import ALIVE, CommandBackend
+from jobworker.backends.shell.directory import AnotherDirectory
+from jobworker.backends.shell.programs import runner_program, source
+from jobworker.backends.shell.spec import read_spec
+from jobworker.backends.slurm.cluster import Cluster, Entry, Sighting
+from jobworker.backends.slurm.options import asks_for_term, batch_script, options_of
+from jobworker.backends.slurm.settings import SlurmSettings
+from jobworker.backends.slurm.statuses import has_ended, status_in_queue, status_of
+from jobworker.errors import RunMissing, Unreachable
+from jobworker.job import Json
+
+
+class SlurmBackend(CommandBackend[SlurmSettings]):
+    Settings = SlurmSettings
+    infrastructure_codes = frozenset({"NODE_FAIL", "BOOT_FAIL", "PREEMPTED", "REQUEUED", "HOST_LOST"})
+
+    def __init__(self, settings: SlurmSettings, gate: Callable[[], None] = lambda: None) -> None:
+        self._cluster = Cluster(settings, gate)
+        super().__init__(settings, gate, self._cluster.directory)
+
+    def check(self, spec: Json) -> None:
+        options_of(read_spec(spec))
+
+    def memo(self) -> Json:
+        return self._cluster.memo()
+
+    def submit(self, submission: Submission) -> Run:
+        spec, memo = read_spec(submission.spec), submission.memo or self.memo()
+        options = [f"--job-name={submission.mark}", *self.settings.sbatch, *options_of(spec)]
+        rest = f"forwards_term={'yes' if asks_for_term(options) else ''}\n{source('runner.sh', __package__)}"
+        runner = runner_program(self.settings, submission, spec, self._env(), rest)
+        try:
+            job_id = self._cluster.create(
+                Run(submission.mark, handle=memo), batch_script(options), runner, spec.cwd
+            )
+        except AnotherDirectory as error:
+            # This call made no run. Unless an earlier one may have, the next gets a new memo.
+            raise Unreachable(str(error)) from None
+        return Run(job_id, handle=memo | {"mark": submission.mark})
+
+    def find(self, submission: Submission) -> Found:
+        run = Run(submission.mark, handle=submission.memo or self.memo())
+        job_id = self._cluster.find(run)
+        return Found([Run(job_id, handle=run.handle | {"mark": run.id})] if job_id else [])
+
+    def start(self, run: Run) -> None:
+        if ours := self._by_mark(run):
+            self._cluster.release(ours)
+
+    def poll(self, run: Run) -> Status:
+        if not (ours := self._by_mark(run)):
+            return status_in_queue(self._attached(run))
+        sighting = self._survey([ours])[ours.id]
+        if sighting.reading.state == "missing":
+            raise RunMissing(f"the directory {self.settings.directory} has no run {ours.id}")
+        if _ends_with_outputs(sighting):
+            sighting = sighting._replace(reading=self._read_outputs(ours))
+        return status_of(sighting)
+
+    def poll_many(self, runs: Sequence[Run]) -> Mapping[str, Status]:
+        """A run is left to `poll` if it was attached, has outputs, or has the same id as another."""
+        counts, memo = Counter(run.id for run in runs), _memo_of(runs[-1])
+        asked = [run for run in runs if run.handle and counts[run.id] == 1 and _memo_of(run) == memo]
+        sightings = self._survey([_named_by_mark(run) for run in asked]) if asked else {}
+        return {
+            run.id: status_of(sighting)
+            for run, sighting in zip(asked, sightings.values(), strict=True)
+            if sighting.reading.state != "missing" and not _ends_with_outputs(sighting)
+        }
+
+    def cancel(self, run: Run) -> bool:
+        if ours := self._by_mark(run):
+            self._cluster.stop(ours)
+        elif self._cluster.look_up(run.id):
+            self._cluster.tidy([run.id])
+        return True
+
+    def release_run(self, run: Run) -> float | None:
+        """An abandoned run may still be alive. One that we never released would stay held for good."""
+        if not run.handle:
+            return None
+        ours = _named_by_mark(run)
+        with suppress(AnotherDirectory):
+            entry, reading, *_ = self._survey([ours])[ours.id]
+            if entry and not has_ended(entry):
+                if entry.word != "PENDING" or reading.state == "released":
+                    return 4 * self.settings.poll_interval
+                self._cluster.stop(ours)
+            self._directory.call(ours.handle["directory"], "remove", ours.id)
+        return None
+
+    def cause(self, run: Run, status: Status) -> str:
+        ours = self._by_mark(run)
+        return super().cause(ours, status) if ours else Backend.cause(self, run, status)
+
+    def logs(self, run: Run, cursor: Any = None) -> LogPage:
+        ours = self._by_mark(run)
+        return super().logs(ours, cursor) if ours else LogPage([], cursor)
+
+    def _survey(self, runs: Sequence[Run]) -> dict[str, Sighting]:
+        """Also cancels strays, and takes the secrets out of runs that are over before they began."""
+        sightings = self._cluster.survey(runs)
+        strays = [stray.id for each in sightings.values() for stray in each.strays if not has_ended(stray)]
+        over = [run for run in runs if _is_over_without_ending(sightings[run.id])]
+        if strays or over:
+            self._cluster.tidy(strays, over)
+        return sightings
+
+    def _by_mark(self, run: Run) -> Run | None:
+        """`None` for an attached job that something else made, which has no directory."""
+        if run.handle:
+            return _named_by_mark(run)
+        entry = self._cluster.look_up(run.id)
+        return Run(entry.mark, handle={"job": run.id}) if entry and entry.mark else None
+
+    def _attached(self, run: Run) -> Entry:
+        if entry := self._cluster.look_up(run.id):
+            return entry
+        raise RunMissing(
+            f"Slurm shows no job {run.id!r} of this user. Of an array, attach each task, as in 7_0"
+        )
+
+
+def _named_by_mark(run: Run) -> Run:
+    return Run(run.handle["mark"], handle=run.handle | {"job": run.id})
+
+
+def _memo_of(run: Run) -> Json:
+    return run.handle | {"mark": None}
+
+
+def _ends_with_outputs(sighting: Sighting) -> bool:
+    return sighting.reading[:2] == ("0", True)
+
+
+def _is_over_without_ending(sighting: Sighting) -> bool:
+    state = sighting.reading.state in ALIVE and status_of(sighting).state
+    return bool(state and state.ended)
