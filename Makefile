@@ -6,7 +6,7 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 # Packages are installed uncompiled, and each of the tests' many processes would compile them anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-thorough test-servers test-kubernetes chaos lint lock check-wheel bench bench-quick
+.PHONY: demo test test-all test-thorough test-servers test-real test-kubernetes test-slurm chaos lint lock check-wheel bench bench-quick
 
 demo: .venv/.product
 	scripts/fetch-redis
@@ -14,12 +14,15 @@ demo: .venv/.product
 
 test: SELECTION := -m "not (slow or thorough or rabbitmq or control_plane)"
 
+INSTALL_SLURM := scripts/install-in-ci slurmctld slurmctld slurmd slurm-client munge iproute2 python3
+
 # The tests wait more than they compute, so even two cores have use for six processes.
 test test-all: .venv/.dev
 	scripts/fetch-redis
 	scripts/install-in-ci chromium chromium fonts-dejavu-core
 	scripts/install-in-ci sshd openssh-server openssh-client
 	scripts/install-in-ci pkill procps
+	$(INSTALL_SLURM)
 	$(BIN)/pytest -n 6 --dist worksteal $(SELECTION) $(ARGS)
 
 test-thorough: .venv/.dev
@@ -35,6 +38,16 @@ test-servers: .venv/.dev
 	PATH="$(CURDIR)/.tools/rabbitmq-3/bin:$$PATH" $(BIN)/pytest -m rabbitmq tests/servers $(ARGS)
 	PATH="$(CURDIR)/.tools/rabbitmq-4/bin:$$PATH" $(BIN)/pytest -m rabbitmq tests/servers $(ARGS)
 	PATH="$(CURDIR)/.tools/valkey/as-redis:$$PATH" $(BIN)/pytest -k "not fakeredis" $(ON_VALKEY) $(ARGS)
+
+# On the real services. This installs Debian's packages, and needs root.
+test-real: test-slurm test-kubernetes
+
+test-slurm: export CI := true
+test-slurm: .venv/.dev
+	scripts/fetch-redis
+	scripts/install-in-ci sshd openssh-server openssh-client
+	$(INSTALL_SLURM)
+	$(BIN)/pytest -n 3 --dist worksteal tests/slurm $(ARGS)
 
 test-kubernetes: .venv/.dev
 	scripts/fetch-redis
@@ -52,7 +65,7 @@ lint: .venv/.dev
 	scripts/fetch-luacheck
 	$(BIN)/python scripts/check_lua.py
 	scripts/install-in-ci shellcheck shellcheck
-	shellcheck jobworker/backends/shell/*.sh
+	shellcheck jobworker/backends/*/*.sh
 	$(BIN)/mypy --strict
 
 bench bench-quick: .venv/.bench .tools/airflow/.installed
