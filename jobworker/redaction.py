@@ -19,6 +19,7 @@ _GAP = " [...] "
 _SPARE = 16_384
 # Controls but tab and newline, Unicode's line breaks, and the marks that reverse what follows.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 _secrets: OrderedDict[str, set[str]] = OrderedDict()
@@ -118,6 +119,10 @@ def excerpt(text: object, limit: int) -> str:
 def escape_controls(text: str) -> str:
     """Text that can neither forge a line nor drive a terminal, but for its own tabs and newlines."""
     return _CONTROL.sub(lambda found: ascii(found[0])[1:-1], valid_unicode(text))
+
+
+def without_colours(text: str) -> str:
+    return _COLOUR.sub("", text)
 
 
 def printable(text: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from jobworker.errors import InvalidOption, Throttled, Unavailable
 from jobworker.job import Record, State
 from jobworker.operations.connections import Connections, loaded_run
-from jobworker.redaction import redact
+from jobworker.redaction import redact, without_colours
 
 
 def log_pages(
@@ -13,6 +13,7 @@ def log_pages(
     read_job: Callable[[], tuple[State, list[Record]]],
     follow: bool,
     attempt: int | None,
+    note_setback: Callable[[str | None], None],
 ) -> Iterator[list[str]]:
     """`read_job` gives its state and attempts. An empty page asks the caller to pause before the next."""
     cursors: dict[int, object] = {}
@@ -32,9 +33,11 @@ def log_pages(
             for record in runs:
                 if record.attempt >= followed:
                     yield from _new_pages(connections, record, cursors)
-        except (Unavailable, Throttled):
+            note_setback(None)
+        except (Unavailable, Throttled) as error:
             if last_round:
                 raise
+            note_setback(redact(error))
         if last_round:
             return
         yield []
@@ -58,4 +61,4 @@ def _new_pages(connections: Connections, record: Record, cursors: dict[int, obje
         cursors[record.attempt] = page.cursor
         if not page.lines:
             return
-        yield [redact(line) for line in page.lines]
+        yield [redact(without_colours(line)) for line in page.lines]

@@ -7,7 +7,7 @@ from redis import Redis, RedisError, ResponseError
 from redis.exceptions import AuthenticationError, NoPermissionError, OutOfMemoryError
 from redis.sentinel import MasterNotFoundError
 
-from jobworker.errors import JobworkerError, NewerFormat, ScriptError, StoreUnavailable
+from jobworker.errors import JobworkerError, NewerFormat, ScriptError, StoreUnavailable, WrongState
 from jobworker.redaction import redact
 from jobworker.store.source import PLACE
 
@@ -37,6 +37,8 @@ def explain(
             f"{redis} holds {prefix}* in format {stored}, and this version reads only up to "
             f"format {known}. Upgrade jobworker here."
         )
+    if outdated := re.search("OUTDATED (job|workflow)", str(error)):
+        return WrongState(f"the {outdated[1]} has changed since you saw it, so nothing was done. Look again.")
     if "OLDERFORMAT" in str(error):
         return OlderFormat(f"{redis} holds {prefix}* in the format of an earlier version.")
     if isinstance(error, OutOfMemoryError) or "OOM command not allowed" in str(error):

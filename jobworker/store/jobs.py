@@ -181,18 +181,29 @@ class Jobs(Subject):
                 return
 
     @script("cancel/cancel_job")
-    def cancel(self, id: str, problem: str | None = None) -> None:
+    def cancel(self, id: str, problem: str | None = None, seen: int | None = None) -> None:
         """`problem` is given where the caller knows that the service cannot stop a run."""
 
-    def cancel_many(self, ids: Sequence[str], problems: Mapping[str, str]) -> list[str]:
-        """Returns the ids of those that had not ended. `problems` are by connection."""
-        return [id for batch in in_batches(ids, _JOBS_A_CALL) for id in self._cancel_jobs(batch, problems)]
+    def cancel_many(
+        self, ids: Sequence[str], problems: Mapping[str, str], seen: Mapping[str, int] | None = None
+    ) -> list[str]:
+        """Returns the ids of those that were asked. `problems` are by connection, and `seen` is by id."""
+        asked = []
+        for batch in in_batches(ids, _JOBS_A_CALL):
+            asked += self._cancel_jobs(batch, problems, seen and {id: seen[id] for id in batch if id in seen})
+        return asked
 
     def retry(
-        self, job_id: str, spec: bytes | None = None, *, repair: bool = False, downstream: bool = True
+        self,
+        job_id: str,
+        spec: bytes | None = None,
+        *,
+        repair: bool = False,
+        downstream: bool = True,
+        seen: int | None = None,
     ) -> bool:
         corrected, digest = (Text(spec), digest_of(spec)) if spec else (None, None)
-        return self._retry(job_id, _new_request(), downstream, corrected, digest, repair)
+        return self._retry(job_id, _new_request(), downstream, corrected, digest, repair, seen)
 
     def retry_many(self, seen: Sequence[tuple[str, int]], *, downstream: bool = True) -> list[str]:
         """Takes ids with sequences. Returns the ids of those that had not changed since."""
@@ -203,9 +214,9 @@ class Jobs(Subject):
         for batch in in_batches(ids, _JOBS_A_CALL):
             self._set_caller(batch, caller)
 
-    def abandon(self, job_id: str, *, release: bool = False) -> bool:
+    def abandon(self, job_id: str, *, release: bool = False, seen: int | None = None) -> bool:
         """With `release`, the backend is told that the job's run is no longer followed."""
-        return self._abandon(job_id, _new_request(), release)
+        return self._abandon(job_id, _new_request(), release, seen)
 
     def attach(self, job_id: str, remote_id: str, handle: Json | None = None) -> bool:
         packed = msgspec.json.encode(handle).decode() if handle else None
@@ -255,6 +266,7 @@ class Jobs(Subject):
         spec: Text | None = None,
         digest: str | None = None,
         repair: bool = False,
+        seen: int | None = None,
     ) -> bool: ...
 
     @script("jobs/retry_many", "new work")
@@ -264,13 +276,15 @@ class Jobs(Subject):
     def _set_caller(self, ids: Sequence[str], caller: str) -> None: ...
 
     @script("jobs/abandon")
-    def _abandon(self, id: str, request: str, release: bool) -> bool: ...
+    def _abandon(self, id: str, request: str, release: bool, seen: int | None) -> bool: ...
 
     @script("jobs/attach_run")
     def _attach_run(self, id: str, remote_id: str, handle: str | None, request: str) -> bool: ...
 
     @script("cancel/cancel_jobs")
-    def _cancel_jobs(self, ids: Sequence[str], problems: Mapping[str, str]) -> list[str]: ...
+    def _cancel_jobs(
+        self, ids: Sequence[str], problems: Mapping[str, str], seen: Mapping[str, int] | None
+    ) -> list[str]: ...
 
 
 def _new_request() -> str:

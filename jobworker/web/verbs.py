@@ -18,7 +18,6 @@ from jobworker.web.api import models
 from jobworker.web.guard import API
 from jobworker.web.pages.rendering import redirect
 from jobworker.web.parameters import Allowed, Id
-from jobworker.web.problems import Problem
 
 _REPLIES = {"job": models.Job, "workflow": models.Workflow}
 
@@ -67,13 +66,7 @@ def _add_to_console(router: APIRouter, verb: Verb, path: str) -> None:
         allowed: Allowed,
         id: Id,
         arguments: Annotated[Json, _arguments(verb, BaseModel, Query)],
-        seen: int | None = None,
     ) -> Response:
-        """`seen` is the job's change that the page showed. An old tab must not undo another's mending."""
-        if seen is not None and (job := await allowed.job(id)).sequence != seen:
-            raise Problem(
-                409, f"The job has changed since your page showed it: it is {job.state}. Nothing was done."
-            )
         result, _ = await allowed.do(verb, id, arguments)
         if isinstance(result, AsyncJob):
             return redirect(request, job_path(result.id))

@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import wraps
 from inspect import signature
-from typing import Any, TypeVar, cast
+from typing import Annotated, Any, TypeVar, cast
 
 from jobworker.config.tokens import Role
 from jobworker.job import ActionSubject
@@ -20,6 +20,9 @@ from jobworker.redaction import printable
 from jobworker.store.asking import acting_as, asking
 
 Method = TypeVar("Method", bound=Callable[..., Any])
+Seen = Annotated[
+    int | None, "Its `sequence` when you decided. If it has been run again since, nothing is done."
+]
 
 
 @dataclass
@@ -63,7 +66,9 @@ class Verb:
             "subject": self.subject,
             "name": name if isinstance(name, str) and self.subject != "job" else "",
             "connections": getattr(owner, "_all_connections", None),
-            "detail": ", ".join(_shown(parameter, given[parameter]) for parameter in changed),
+            "detail": ", ".join(
+                _shown(parameter, given[parameter]) for parameter in changed if parameter != "seen"
+            ),
         }
 
 

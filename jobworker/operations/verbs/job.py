@@ -15,7 +15,7 @@ from jobworker.job import CANNOT_STOP, Change, DurationLike, Json, Record, State
 from jobworker.operations.connections import Connections, loaded_run
 from jobworker.operations.logs import log_pages
 from jobworker.operations.repair import check_repair
-from jobworker.operations.verbs import Verb
+from jobworker.operations.verbs import Seen, Verb
 from jobworker.spec.options import read_remote_id
 from jobworker.spec.references import checked_spec
 from jobworker.store import Store
@@ -341,6 +341,8 @@ class Job(JobView):
         """Whether `submit` has just made it, and did not find it by its key."""
         self._record, self._snapshot = snapshot.record, snapshot
         self._spec: Json | None = None
+        self._log_setback: str | None = None
+        """Why the log that is being followed cannot be read just now."""
 
     @property
     def spec(self) -> Json:
@@ -371,9 +373,10 @@ class Job(JobView):
         return self
 
     @Verb("job", "cancelled", role="submit", route="POST /jobs/{id}/cancel")
-    def cancel(self) -> Self:
+    def cancel(self, *, seen: Seen = None) -> Self:
         """Ask the job to stop. It ends when the service says so. An ended job stays as it is."""
-        self._client.store.jobs.cancel(self.id, stop_problems(self._client, [self]).get(self.connection))
+        problem = stop_problems(self._client, [self]).get(self.connection)
+        self._client.store.jobs.cancel(self.id, problem, seen)
         return self.refresh()
 
     @Verb("job", "retried", role="submit", starts_runs=True, route="POST /jobs/{id}/retry")
@@ -383,6 +386,7 @@ class Job(JobView):
         *,
         repair: Annotated[bool, "Run only the failed parts of the last run again."] = False,
         downstream: Annotated[bool, "Run the jobs that ran after it again too."] = True,
+        seen: Seen = None,
     ) -> Self:
         """Queue an ended job again, with its retries and its deadline as new."""
         if repair and spec is not None:
@@ -397,7 +401,9 @@ class Job(JobView):
         if spec is not None:
             after = self.after()
             corrected = checked_spec(self._client.connections.backend(self.connection), spec, after)
-        queued = self._client.store.jobs.retry(self.id, corrected, repair=repair, downstream=downstream)
+        queued = self._client.store.jobs.retry(
+            self.id, corrected, repair=repair, downstream=downstream, seen=seen
+        )
         self._client.store.dependencies.finish_retries()
         if not queued and self.refresh().is_blocked:
             first = "was skipped" if self.skipped else "failed"
@@ -410,12 +416,12 @@ class Job(JobView):
         return self
 
     @Verb("job", "abandoned", role="admin")
-    def abandon(self) -> Self:
+    def abandon(self, *, seen: Seen = None) -> Self:
         """Fail the job without a word from the service, to free its slot. Its run may still be alive."""
         release = False
         with suppress(Exception):  # This is the way out of a removed connection or a broken plugin too.
             release = self._client.connections.backend(self.connection).needs_release
-        abandoned = self._client.store.jobs.abandon(self.id, release=release)
+        abandoned = self._client.store.jobs.abandon(self.id, release=release, seen=seen)
         return self._after(abandoned, "There is nothing to abandon.")
 
     @Verb("job", "attached", role="admin")
@@ -505,8 +511,17 @@ class Job(JobView):
 
     def _log_pages(self, follow: bool, attempt: int | None) -> Iterator[list[str]]:
         return log_pages(
-            self._client.connections, lambda: (self.refresh().state, self._attempt_records()), follow, attempt
+            self._client.connections,
+            lambda: (self.refresh().state, self._attempt_records()),
+            follow,
+            attempt,
+            self._note_log_setback,
         )
+
+    def _note_log_setback(self, setback: str | None) -> None:
+        if setback and not self._log_setback:
+            log.warning("job %s: its log cannot be read for now: %s", self.id, setback)
+        self._log_setback = setback
 
     def _after(self, done: bool, otherwise: str) -> Self:
         self.refresh()

@@ -3,6 +3,7 @@ local job = lib.records.load_or_salvage(args.id)
 if not job or lib.jobs.is_repeat(job) then
   return job ~= nil
 end
+lib.seen.refuse_if_stale(job)
 if lib.ENDED[job.state] then
   return false
 end

@@ -3,6 +3,9 @@ local job = lib.records.load(args.id)
 if job and lib.jobs.is_repeat(job) then
   return true
 end
+if job then
+  lib.seen.refuse_if_stale(job)
+end
 if not job or not lib.ENDED[job.state] or lib.dependents.is_blocked(job) then
   return false
 end

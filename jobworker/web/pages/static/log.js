@@ -30,8 +30,9 @@ function openLog(box) {
       for (const line of lines.splice(0, lines.length - batch.keep)) line.remove();
       if (wasAtEnd) text.scrollTop = text.scrollHeight;
     }
-    status.textContent = batch.problem ? `The log cannot be read: ${batch.problem}` : describe(batch);
-    status.classList.toggle("warning", Boolean(batch.problem));
+    const trouble = batch.problem ?? batch.setback; // After a setback, the server keeps trying.
+    status.textContent = trouble ? `The log cannot be read: ${trouble}` : describe(batch);
+    status.classList.toggle("warning", Boolean(trouble));
     if (batch.ended || batch.problem) close(batch.ended ? Infinity : AFTER_PROBLEM_MS);
   };
 }
