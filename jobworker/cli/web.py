@@ -38,7 +38,7 @@ def web(
 ) -> None:
     """Serve the web console and the HTTP API.
 
-    With no [tokens] in the config and no JOBWORKER_ADMIN_TOKEN, the link that it prints signs you in as
+    With no [tokens], no [login] and no JOBWORKER_ADMIN_TOKEN, the link that it prints signs you in as
     admin. Anyone on this machine may then read, unless the jobs are those under .jobworker/.
     """
     import secrets
@@ -47,17 +47,17 @@ def web(
     from jobworker.http.loopback import is_loopback
     from jobworker.settings.environment import Environment
     from jobworker.web import create_app
-    from jobworker.web.access import has_tokens
+    from jobworker.web.access import needs_sign_in
     from jobworker.web.server import Server, listen
 
     _set_up_logging()
     settings = load_usable_config(config)
     given = Environment(config_path(config).parent, Path()).get(_TOKEN_VARIABLE, "").strip()
-    made_up = None if given or has_tokens(settings) else secrets.token_urlsafe(24)
+    made_up = None if given or needs_sign_in(settings) else secrets.token_urlsafe(24)
     if made_up and not is_loopback(address):
         raise ConfigError(
             f"on {address or 'every address'}, the console would show the jobs to anyone. "
-            f"Add a [tokens.NAME] table to the config, set {_TOKEN_VARIABLE}, or listen on 127.0.0.1."
+            f"Add [tokens.NAME] or [login] to the config, set {_TOKEN_VARIABLE}, or listen on 127.0.0.1."
         )
     app = create_app(
         settings, admin_token=given or made_up, allowed_hosts=allow_host or (), open_to_loopback=not given

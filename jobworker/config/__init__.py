@@ -18,10 +18,12 @@ from jobworker.config import plugins
 from jobworker.config.broken import BrokenTable, Section, address_of
 from jobworker.config.limits import MOST_LIMITS, Limit
 from jobworker.config.local import LocalInstallation
+from jobworker.config.login import Login
 from jobworker.config.rehearsal import rehearse
 from jobworker.config.schedule import Schedule
 from jobworker.config.tokens import Token
 from jobworker.config.urls import RedisUrl, ServerUrl, redis_url_override
+from jobworker.config.variables import with_variable
 from jobworker.errors import ConfigError, UnknownConnection, suggest
 from jobworker.redaction import redact
 from jobworker.settings import (
@@ -91,6 +93,7 @@ class Config(Table):
     schedules: dict[str, Schedule] = Field(default_factory=dict)
     limits: dict[str, Limit] = Field(default_factory=dict)
     tokens: dict[str, Token] = Field(default_factory=dict)
+    login: Login | None = None
     _broken: tuple[BrokenTable, ...] = PrivateAttr(())
     _read_at: _Moment = PrivateAttr(default_factory=lambda: _Moment(time.monotonic()))
 
@@ -272,7 +275,7 @@ def _parse(values: Mapping[str, Any], folder: Path, environment: Environment) ->
                 broken.append(_broken_table(section, name, _problem(error), position, table))
         return checked
 
-    connections = check_section("connections", lambda _, table: _plugin_table("backends", table, context))
+    connections = check_section("connections", partial(_connection, context))
     so_far = Config(connections=connections)
     so_far._broken = tuple(broken)
     sinks = check_section("sinks", partial(_sink, so_far, context))
@@ -288,10 +291,20 @@ def _parse(values: Mapping[str, Any], folder: Path, environment: Environment) ->
         )
     tokens = check_section("tokens", partial(_token, so_far, context))
     checked = {"connections": connections, "sinks": sinks, "schedules": schedules, "limits": limits}
+    login = None
     try:
-        config = Config.model_validate({**values, **checked, "tokens": tokens})
+        login = (
+            Login.model_validate(values["login"], context=context)
+            if values.get("login") is not None
+            else None
+        )
     except ValidationError as error:
-        raise ConfigError(explain(error)) from None
+        broken.append(_broken_table("login", "", explain(error), 0, values["login"]))
+    try:
+        values = with_variable(values, "namespace", environment)
+        config = Config.model_validate({**values, **checked, "tokens": tokens, "login": login})
+    except ValueError as error:
+        raise ConfigError(_problem(error)) from None
     config._broken = tuple(broken)
     return config
 
@@ -340,6 +353,10 @@ def _plugin_table(group: plugins.Group, table: Any, context: dict[str, Any]) -> 
         raise ValueError(f"must be a table with a kind: {', '.join(plugins.names(group))}")
     plugins.look_in(context["folder"], table["kind"])
     return plugins.load(group, table["kind"]).Settings.model_validate(table, context=context)
+
+
+def _connection(context: dict[str, Any], name: str, table: Any) -> Any:
+    return _plugin_table("backends", with_variable(table, "url", context["environment"]), context)
 
 
 def _sink(config: Config, context: dict[str, Any], name: str, table: Any) -> SinkSettings:

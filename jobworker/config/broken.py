@@ -12,7 +12,7 @@ from jobworker.config import plugins
 from jobworker.errors import ConfigError
 from jobworker.settings import Dimensions, SchedulerSettings, SinkSettings
 
-Section = Literal["connections", "sinks", "schedules", "limits", "tokens"]
+Section = Literal["connections", "sinks", "schedules", "limits", "tokens", "login"]
 
 _SCHEDULER_KEYS = SchedulerSettings.model_fields.keys() - SinkSettings.model_fields.keys()
 _EFFECTS: dict[Section, str] = {
@@ -21,6 +21,7 @@ _EFFECTS: dict[Section, str] = {
     "schedules": "it does not fire",
     "limits": "its last good version counts. If it has none, the jobs that it may select wait",
     "tokens": "it lets nobody in",
+    "login": "it lets nobody in",
 }
 
 
@@ -36,7 +37,7 @@ class BrokenTable:
 
     @property
     def title(self) -> str:
-        return f"[{self.section}.{self.name}]"
+        return "[login]" if self.section == "login" else f"[{self.section}.{self.name}]"
 
     def __str__(self) -> str:
         scope = self.scope

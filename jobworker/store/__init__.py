@@ -22,6 +22,7 @@ from jobworker.store.schedulers import Schedulers
 from jobworker.store.schedules import Schedules
 from jobworker.store.scripts import Scripts, Wake
 from jobworker.store.server import is_full
+from jobworker.store.sessions import Sessions
 from jobworker.store.stats import Monitor
 from jobworker.store.submits import Submits
 from jobworker.store.upkeep import Upkeep
@@ -67,6 +68,7 @@ class Store:
         self.schedulers = Schedulers(scripts, self.jobs)
         self.inspection = Inspection(scripts, self.workflows, self.outbox)
         self.audit = Audit(scripts)
+        self.sessions = Sessions(scripts)
         self.operator = Operator(scripts)
         self.waiters = Waiters(scripts)
 

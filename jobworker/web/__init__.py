@@ -1,4 +1,4 @@
-"""The web console and the HTTP API: one more user of the client, with no state of its own."""
+"""The web console and the HTTP API: one more user of the client."""
 
 from jobworker.web.app import create_app
 

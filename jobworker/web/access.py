@@ -6,9 +6,6 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from hashlib import sha256
 
-from itsdangerous import URLSafeTimedSerializer
-from itsdangerous.exc import BadData
-
 from jobworker.config import Config
 from jobworker.config.tokens import ROLES, Role, Token
 from jobworker.errors import CredentialError
@@ -17,8 +14,6 @@ from jobworker.web.problems import Problem
 
 log = logging.getLogger(__name__)
 
-SESSION_COOKIE = "jobworker_session"
-SESSION_SECONDS = 7 * 86400
 # No table can have this name.
 _ADMIN = "@admin"
 
@@ -26,10 +21,15 @@ _ADMIN = "@admin"
 @dataclass(frozen=True)
 class Caller:
     name: str | None
-    """Their token's name. `None` for one who needs no token, since none is configured."""
+    """Their token's name, or a person's address. `None` for one who may read without either."""
     role: Role = "read"
     connections: frozenset[str] | None = None
     """`None` for all."""
+    is_person: bool = False
+    """Whether they came through `[login]`."""
+
+    def __str__(self) -> str:
+        return str(self.name) if self.is_person else "this token"
 
     @property
     def is_confined(self) -> bool:
@@ -43,7 +43,7 @@ class Caller:
 
     def require(self, role: Role, action: str) -> None:
         if not self.has(role):
-            raise Problem(403, f"{action} needs the role {role}, and this token has {self.role}.")
+            raise Problem(403, f"{action} needs the role {role}, and {self} has {self.role}.")
 
     def require_connections(self, connections: Iterable[str]) -> None:
         for connection in connections:
@@ -55,9 +55,9 @@ class Caller:
 ANYONE = Caller(None)
 
 
-def has_tokens(config: Config) -> bool:
+def needs_sign_in(config: Config) -> bool:
     """A wrong table counts too, or a typo would open the console."""
-    return bool(config.tokens or config.set_aside("tokens"))
+    return bool(config.tokens or config.set_aside("tokens") or config.login or config.set_aside("login"))
 
 
 class Tokens:
@@ -66,12 +66,14 @@ class Tokens:
     def __init__(self, config: Config, admin_token: str | None) -> None:
         admin = {_ADMIN: Token(secret=Secret(text=admin_token), role="admin")} if admin_token else {}
         # Commands are tried last, so that one that hangs does not delay the other kinds.
-        self._tokens = sorted((admin | config.tokens).items(), key=lambda each: bool(each[1].secret.command))
+        self._tokens = dict(
+            sorted((admin | config.tokens).items(), key=lambda each: bool(each[1].secret.command))
+        )
         self._unreadable: set[str] = set()
 
     def log_unreadable(self) -> None:
         """Commands are left until they are needed, since one may hang."""
-        for name, token in self._tokens:
+        for name, token in self._tokens.items():
             if not token.secret.command:
                 self._secret(name, token)
 
@@ -80,24 +82,15 @@ class Tokens:
         found = (caller for caller, secret in self._secrets() if hmac.compare_digest(_digest(secret), digest))
         return next(found, None)
 
-    def new_session(self, given: str) -> str | None:
-        """A cookie's value. The token's own secret signs it, so any server takes it until that changes."""
-        caller = self.by_secret(given)
-        return _signer(given.strip()).dumps(caller.name) if caller else None
-
-    def by_session(self, cookie: str) -> Caller | None:
-        for caller, secret in self._secrets():
-            try:
-                if _signer(secret).loads(cookie, max_age=SESSION_SECONDS) == caller.name:
-                    return caller
-            except BadData:
-                continue
-        return None
+    def by_name(self, name: str) -> tuple[Caller, str] | None:
+        """With its secret."""
+        token = self._tokens.get(name)
+        if not token or (secret := self._secret(name, token)) is None:
+            return None
+        return Caller(name, token.role, frozenset(token.connections or ()) or None), secret
 
     def _secrets(self) -> Iterator[tuple[Caller, str]]:
-        for name, token in self._tokens:
-            if (secret := self._secret(name, token)) is not None:
-                yield Caller(name, token.role, frozenset(token.connections or ()) or None), secret
+        return filter(None, map(self.by_name, self._tokens))
 
     def _secret(self, name: str, token: Token) -> str | None:
         try:
@@ -113,7 +106,3 @@ class Tokens:
 
 def _digest(text: str) -> bytes:
     return sha256(text.encode(errors="replace")).digest()
-
-
-def _signer(secret: str) -> URLSafeTimedSerializer:
-    return URLSafeTimedSerializer(_digest(secret), SESSION_COOKIE, signer_kwargs={"digest_method": sha256})

@@ -12,10 +12,12 @@ from jobworker.client.async_client import AsyncClient
 from jobworker.config import ConfigSource
 from jobworker.store import Store
 from jobworker.web import api, pages
-from jobworker.web.access import Tokens, has_tokens
+from jobworker.web.access import Tokens, needs_sign_in
 from jobworker.web.guard import Guard, is_page
+from jobworker.web.guesses import Guesses
 from jobworker.web.hints import Hints
 from jobworker.web.problems import Problem, problem_of
+from jobworker.web.sessions import Sessions
 from jobworker.web.verbs import verb_routers
 from jobworker.web.waits import Waits
 
@@ -30,8 +32,9 @@ def create_app(
 ) -> FastAPI:
     """The console and the API, as an ASGI app.
 
-    `admin_token` is taken beside the config's tokens. If the config has none, callers on loopback may read
-    without one, unless `open_to_loopback` is false. `allowed_hosts` are its names beside that of `web_url`.
+    `admin_token` is taken beside the config's tokens. If the config has none and no `[login]`, callers on
+    loopback may read without one, unless `open_to_loopback` is false.
+    `allowed_hosts` are its names beside that of `web_url`.
     """
     client = AsyncClient(config, store=store)
 
@@ -45,8 +48,10 @@ def create_app(
         openapi_url=None,
         exception_handlers={HTTPException: _handle, RequestValidationError: _handle},
     )
-    app.state.client, app.state.tokens = client, Tokens(client.config, admin_token)
-    app.state.tokens.log_unreadable()
+    tokens = Tokens(client.config, admin_token)
+    tokens.log_unreadable()
+    app.state.client, app.state.guesses = client, Guesses(tokens)
+    app.state.sessions = Sessions(client._client.store, tokens, client.config.login)
     app.state.waits, app.state.hints = Waits(), Hints(client)
     for router in (*api.ROUTERS, *pages.ROUTERS):
         app.include_router(router, include_in_schema=router in api.ROUTERS)
@@ -54,8 +59,9 @@ def create_app(
         app.include_router(router)
     app.add_middleware(
         Guard,
-        tokens=app.state.tokens,
-        open_to_loopback=open_to_loopback and not has_tokens(client.config) and not client.config.local,
+        guesses=app.state.guesses,
+        sessions=app.state.sessions,
+        open_to_loopback=open_to_loopback and not needs_sign_in(client.config) and not client.config.local,
         web_url=client.config.web_url,
         hosts=allowed_hosts,
         refuse=_refuse,

@@ -12,17 +12,18 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from jobworker.client.threads import Threads
 from jobworker.http.loopback import is_loopback
 from jobworker.store.asking import acting_as
-from jobworker.web.access import ANYONE, SESSION_COOKIE, Caller, Tokens
+from jobworker.web.access import ANYONE, Caller
+from jobworker.web.guesses import Guesses
 from jobworker.web.problems import Problem
+from jobworker.web.sessions import SESSION_COOKIE, Sessions
 
 API, HOOKS = "/api/v1", "/hooks"
 
 _API_BODY_BYTES, _OTHER_BODY_BYTES = 8 * 1024 * 1024, 64 * 1024
 _BODY_SECONDS = 30
-_PUBLIC = ("/login", "/logout", "/healthz", f"{API}/openapi.json")
+_PUBLIC = ("/login", "/login/provider", "/login/callback", "/logout", "/healthz", f"{API}/openapi.json")
 _READING = ("GET", "HEAD")
 _HEADERS = {
     "Content-Security-Policy": (
@@ -48,22 +49,30 @@ def is_page(request: Request) -> bool:
     return not route_path(request).startswith(("/api/", f"{HOOKS}/", "/healthz"))
 
 
+async def confirm_session(request: Request) -> None:
+    """For an answer that goes on for long. Its person may have signed out meanwhile."""
+    cookie = getattr(request.state, "session", None)
+    if cookie and not await request.app.state.sessions.caller_of(cookie):
+        raise Problem(401, "You are signed out.")
+
+
 class Guard:
     def __init__(
         self,
         app: ASGIApp,
         *,
-        tokens: Tokens,
+        guesses: Guesses,
+        sessions: Sessions,
         open_to_loopback: bool,
         web_url: str | None,
         hosts: Iterable[str],
         refuse: Callable[[Request, Exception], Response],
     ) -> None:
-        self._app, self._tokens, self._open_to_loopback, self._refuse = app, tokens, open_to_loopback, refuse
+        self._app, self._open_to_loopback, self._refuse = app, open_to_loopback, refuse
+        self._guesses, self._sessions = guesses, sessions
         public = urlsplit(web_url or "")
         self._hosts = {"localhost", *(host.lower() for host in (*hosts, public.hostname) if host)}
         self._public_host, self._prefix = public.netloc.lower(), public.path.rstrip("/")
-        self._threads = Threads("tokens")
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
@@ -83,7 +92,7 @@ class Guard:
         request = Request(scope, receive)
         try:
             caller = await self._admit(request)
-            with acting_as(caller and caller.name):
+            with acting_as(caller.name if caller else None):
                 await self._app(scope, _replay(await _read_body(request), receive), send_with_headers)
         except ClientDisconnect:
             pass
@@ -134,14 +143,15 @@ class Guard:
         """Only pages take the cookie, so no other site can make a browser call the API."""
         # The cookie comes first, since a proxy with a login of its own may add a bearer token.
         cookie = request.cookies.get(SESSION_COOKIE) if is_page(request) else None
-        if cookie and (caller := await self._threads.run(self._tokens.by_session, cookie)):
+        if cookie and (caller := await self._sessions.caller_of(cookie)):
+            request.state.session = cookie
             return caller
         scheme, _, credential = request.headers.get("authorization", "").partition(" ")
         if scheme.lower() == "basic" and route_path(request).startswith(f"{HOOKS}/"):
             credential = _password_in(credential)  # Databricks can send nothing else.
         elif scheme.lower() != "bearer":
             return None
-        if caller := await self._threads.run(self._tokens.by_secret, credential):
+        if caller := await self._guesses.check(request, credential):
             return caller
         raise Problem(401, "This token is not known. Check it against [tokens] in the server's config.")
 

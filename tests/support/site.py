@@ -41,6 +41,11 @@ class Site:
     def post(self, path, json=None, **options):
         return self.call("POST", path, json, **options)
 
+    def sign_in(self, token):
+        """Gives the session's cookies."""
+        form, own = {"token": f"secret-of-{token}"}, {"Sec-Fetch-Site": "same-origin"}
+        return dict(self.post("/login", token=None, data=form, headers=own).cookies)
+
     def stop(self):
         self._server.should_exit = True
         self._thread.join()

@@ -25,8 +25,9 @@ def operations(site):
     return found
 
 
-def test_every_route_needs_a_token(site):
-    cookie = {"jobworker_session": site.app.state.tokens.new_session("secret-of-admin")}
+def test_every_route_needs_a_token(site, monkeypatch):
+    monkeypatch.setattr("jobworker.web.guesses._STEP", 0)
+    cookie = site.sign_in("admin")
     for method, path in operations(site):
         for token, options in [(None, {}), ("nobody", {}), (None, {"cookies": cookie})]:
             reply = site.call(method, f"{path}?token=secret-of-admin", token=token, **options)
@@ -212,13 +213,12 @@ def test_a_secret_rotates_without_a_restart_and_is_never_logged(serve, tmp_path,
     caplog.set_level("INFO", "jobworker")
     (file := tmp_path / "token").write_text("secret-of-old\n")
     site = serve(tokens={"billing": {"secret": {"file": str(file)}, "role": "submit"}})
-    tokens = site.app.state.tokens
-    job, session = site.post(JOBS, ETL, token="old").json(), tokens.new_session("secret-of-old")
-    assert tokens.by_session(session).name == "billing"
+    job, session = site.post(JOBS, ETL, token="old").json(), site.sign_in("old")
+    assert "billing" in site.get("/", token=None, cookies=session).text
 
     file.write_text("secret-of-new\r\n")
     assert (site.get(JOBS, token="old").status_code, site.get(JOBS, token="new").status_code) == (401, 200)
-    assert tokens.by_session(session) is None
+    assert site.get("/", token=None, cookies=session).status_code == 401
     assert f"job {job['id']}: submitted with the token billing" in caplog.text
     assert "secret-of" not in caplog.text
 

@@ -6,7 +6,7 @@ from jobworker.web import pages
 from jobworker.web.verbs import verb_routers
 from tests.web.test_access import ML, SPECS
 
-PUBLIC = ("/login", "/logout", "/static/{name}")
+PUBLIC = ("/login", "/login/provider", "/login/callback", "/logout", "/static/{name}")
 ROUTES = [
     (method, route.path)
     for router in (*pages.ROUTERS, verb_routers()[1])
@@ -58,7 +58,7 @@ def test_another_connections_things_are_on_no_page(site, address):
 
 
 def test_another_site_can_send_no_form_with_an_admins_cookie(site, address):
-    cookies = {"jobworker_session": site.app.state.tokens.new_session("secret-of-admin")}
+    cookies = site.sign_in("admin")
     assert site.get("/", token=None, cookies=cookies).ok
     for path in FORMS:
         foreign = site.post(
@@ -68,7 +68,7 @@ def test_another_site_can_send_no_form_with_an_admins_cookie(site, address):
 
 
 def test_a_session_holds_behind_a_proxy_that_adds_its_own_bearer_token(site):
-    cookies = {"jobworker_session": site.app.state.tokens.new_session("secret-of-reader")}
+    cookies = site.sign_in("reader")
     assert site.get("/", token="a-proxy", cookies=cookies).ok
     assert site.get("/", token="a-proxy").status_code == 401
     assert site.get("/api/v1/jobs", token="a-proxy", cookies=cookies).status_code == 401

@@ -83,7 +83,7 @@ class RunningFlower:
         self._state.search_engine.remove(uuid)
 
     def divert_revokes(self, revoke: Callable[[str, str], Awaitable[tuple[int, str] | None]]) -> None:
-        """`revoke` gets the id and the user. It gives the status and the message, or `None` to leave it to Flower."""
+        """`revoke` gets the id and the user, and gives a status and a message. `None` leaves it to Flower."""
 
         class Revoke(TaskRevoke):  # type: ignore[misc]
             @authenticated

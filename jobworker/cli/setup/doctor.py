@@ -119,7 +119,9 @@ def _collect(subject: str, check: Check, found: list[Finding]) -> None:
 
 def _config(config: Config) -> Iterator[Finding]:
     for table in config.broken:
-        reload = "restart `jobworker web`" if table.section == "tokens" else "send the workers SIGHUP"
+        reload = (
+            "restart `jobworker web`" if table.section in ("tokens", "login") else "send the workers SIGHUP"
+        )
         yield Finding("config", "failed", str(table), f"Correct it, and {reload}.")
     if config.broken:
         return

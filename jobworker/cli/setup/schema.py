@@ -7,7 +7,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue, models_json_schema
 
-from jobworker.config import Config, plugins
+from jobworker.config import Config, plugins, variables
 from jobworker.errors import ConfigError
 from jobworker.job import Json
 from jobworker.settings import Secret, Table
@@ -90,6 +90,9 @@ def config_schema(kinds: Iterable[str]) -> str:
     sources = [{"type": "object", "required": [key]} for key in ("env", "file", "command")]
     secret |= {"type": ["string", "object"], "oneOf": [{"type": "string"}, *sources]}
     config = definitions.pop(name_of(Config))
+    _allow_variable(config, "namespace")
+    for table in set(tables["connections"].values()):
+        _allow_variable(definitions[name_of(table)], "url")
     for section, by_kind in tables.items():
         config["properties"][section]["additionalProperties"] = {
             "type": "object",
@@ -102,3 +105,8 @@ def config_schema(kinds: Iterable[str]) -> str:
         }
     dialect = {"$schema": _AsWritten.schema_dialect}
     return json.dumps(dialect | config | {"title": "jobworker.toml", "$defs": definitions}, indent=2) + "\n"
+
+
+def _allow_variable(table: Json, key: str) -> None:
+    if described := table["properties"].get(key):
+        described |= variables.SCHEMA

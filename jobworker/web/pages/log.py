@@ -10,10 +10,12 @@ from fastapi import APIRouter, Request
 from fastapi.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from jobworker.errors import JobworkerError
 from jobworker.job import Json
 from jobworker.redaction import printable
+from jobworker.web.guard import confirm_session
 from jobworker.web.parameters import Allowed, Id
-from jobworker.web.problems import problem_of
+from jobworker.web.problems import Problem, problem_of
 from jobworker.web.waits import Waits
 
 router = APIRouter()
@@ -26,15 +28,16 @@ _STREAM_SECONDS = 600
 
 @router.get("/jobs/{id}/log")
 async def follow_log(request: Request, allowed: Allowed, id: Id, attempt: int | None = None) -> Response:
-    return _LogStream(allowed.logs(await allowed.job(id), attempt, follow=True), request.app.state.waits)
+    return _LogStream(allowed.logs(await allowed.job(id), attempt, follow=True), request)
 
 
 class _LogStream(Response):
     """Lines go out in batches of the newest, so that a huge log fills neither the server nor the page."""
 
-    def __init__(self, lines: AsyncGenerator[str, None], waits: Waits) -> None:
+    def __init__(self, lines: AsyncGenerator[str, None], request: Request) -> None:
         super().__init__()
-        self._lines, self._waits = lines, waits
+        self._lines, self._request = lines, request
+        self._waits: Waits = request.app.state.waits
         self._unsent = deque[str](maxlen=_MOST_LINES)
         self._count = 0
 
@@ -65,6 +68,12 @@ class _LogStream(Response):
                 self._unsent.append(line[:_LINE_CHARACTERS] + (" [...]" if line[_LINE_CHARACTERS:] else ""))
 
     async def _send_batch(self, send: Send, **outcome: object) -> None:
+        try:
+            await confirm_session(self._request)
+        except (Problem, JobworkerError):
+            self._unsent.clear()
+            if "problem" not in outcome:
+                raise
         batch: Json = {"lines": list(map(printable, self._unsent)), "count": self._count, "keep": _MOST_LINES}
         self._unsent.clear()
         body = f"data: {json.dumps(batch | outcome)}\n\n".encode()

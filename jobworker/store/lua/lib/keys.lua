@@ -109,6 +109,9 @@ local key = {
   workers = prefix .. 'workers',          -- sorted set, expiring: host/node by when its heartbeat expires
   worker = prefix .. 'worker:',           -- + host/node; string, expiring: its report, as JSON
 
+  -- Until its person signs out, or its time is up.
+  session = prefix .. 'session:',         -- + a hash of its cookie; string, expiring, opaque
+
   -- Notifications. Changes are numbered from 0, and a sink's cursor is the next that it needs.
   outbox = prefix .. 'outbox',            -- list: records, until every sink has had them
   outbox_head = prefix .. 'outbox-head',  -- string: the number of the outbox's first change

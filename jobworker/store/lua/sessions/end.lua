@@ -1,0 +1,2 @@
+-- Ends a session of the console.
+call('DEL', key.session .. args.id)

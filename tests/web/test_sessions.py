@@ -1,0 +1,84 @@
+"""Signing out, and guessing at tokens."""
+
+import asyncio
+import json
+from types import SimpleNamespace
+
+import pytest
+
+from jobworker.simulators.service import FOREVER, Plan
+from jobworker.web import guesses
+from tests.support.waiting import eventually
+from tests.web.test_access import SPECS
+from tests.web.test_pages import OWN_FORM
+
+
+def test_signing_out_ends_that_session_on_every_server_and_no_other(rig, serve):
+    first, second = serve(), serve()
+    job = rig.client.submit("etl", SPECS["etl"]).cancel()
+    ended, other = first.sign_in("admin"), first.sign_in("admin")
+    assert second.get("/", token=None, cookies=ended).ok
+    first.post("/logout", token=None, cookies=ended, headers=OWN_FORM)
+    for site in (first, second):
+        assert site.get("/", token=None, cookies=ended).status_code == 401
+        assert (
+            site.post(f"/jobs/{job.id}/retry", token=None, cookies=ended, headers=OWN_FORM).status_code == 401
+        )
+        assert site.get("/", token=None, cookies=other).ok
+    assert job.refresh().state == "cancelled"
+
+
+def test_redis_holds_no_cookie_and_no_secret_and_forgets_the_session(rig, site):
+    [cookie] = site.sign_in("admin").values()
+    [key] = rig.redis.keys(f"jobworker:{rig.config['namespace']}:session:*")
+    stored = (key + rig.redis.get(key)).decode()
+    assert (cookie in stored, "secret-of" in stored) == (False, False)
+    assert 0 < rig.redis.ttl(key) <= 7 * 86400
+
+
+def test_signing_out_stops_an_open_log(rig, serve, databricks):
+    first, second = serve(), serve()
+    databricks.plan = Plan(duration=FOREVER)
+    rig.start()
+    job = rig.client.submit("etl", databricks.spec("load"))
+    run, cookies = databricks.runs[eventually(lambda: job.refresh().remote_id)], first.sign_in("reader")
+    run.log.append("before")
+    with second.get(f"/jobs/{job.id}/log", token=None, cookies=cookies, stream=True) as reply:
+        batches = (json.loads(line[5:]) for line in reply.iter_lines() if line)
+        assert any("before" in "".join(batch["lines"]) for batch in batches)
+        first.post("/logout", token=None, cookies=cookies, headers=OWN_FORM)
+        run.log.append("after")
+        rest = list(batches)
+    assert (rest[-1]["problem"], "after" in str(rest)) == ("You are signed out.", False)
+
+
+@pytest.fixture
+def pauses(monkeypatch):
+    """They are noted, and not waited for. The clock stands until the test moves it."""
+    pauses = SimpleNamespace(made=[], now=0)
+
+    async def sleep(seconds):
+        pauses.made.append(seconds)
+        await asyncio.sleep(0)
+
+    monkeypatch.setattr(guesses, "asyncio", SimpleNamespace(sleep=sleep))
+    monkeypatch.setattr(guesses, "time", SimpleNamespace(monotonic=lambda: pauses.now))
+    return pauses
+
+
+def test_wrong_guesses_are_slowed_and_lock_nobody_out(pauses, site):
+    cookies = site.sign_in("reader")
+    for number in range(5):
+        assert site.get("/api/v1/jobs", token=f"guess-{number}").status_code == 401
+        assert site.sign_in(f"guess-{number}") == {}
+        assert site.get(f"/login?token=guess-{number}", token=None).status_code == 401
+    assert pauses.made == [0] * 6 + [0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2, 2]
+
+    pauses.made.clear()
+    assert site.get("/", token=None, cookies=cookies).ok
+    assert all(site.get("/api/v1/jobs", token=name).ok for name in ("reader", "admin", "admin"))
+    assert pauses.made == [2]  # Only the first call with a token that this address has not used yet.
+
+    pauses.now += 80
+    assert site.get("/api/v1/jobs", token="submitter").ok
+    assert pauses.made == [2, 0]
