@@ -21,6 +21,7 @@ from jobworker.config.local import LocalInstallation
 from jobworker.config.login import Login
 from jobworker.config.rehearsal import rehearse
 from jobworker.config.schedule import Schedule
+from jobworker.config.schedule_order import check_after
 from jobworker.config.tokens import Token
 from jobworker.config.urls import RedisUrl, ServerUrl, redis_url_override
 from jobworker.config.variables import with_variable
@@ -283,6 +284,9 @@ def _parse(values: Mapping[str, Any], folder: Path, environment: Environment) ->
         broken.append(table)
         del sinks[table.name]
     schedules = check_section("schedules", partial(_schedule, so_far, context))
+    for table in list(_schedules_out_of_order(schedules, values.get("schedules", {}))):
+        broken.append(table)
+        del schedules[table.name]
     limits = check_section("limits", partial(_limit, so_far))
     if (count := len(limits) + sum(table.section == "limits" for table in broken)) > MOST_LIMITS:
         raise ConfigError(
@@ -336,6 +340,17 @@ def _schedulers_in_doubt(
         )
         if isinstance(sinks.get(name), SchedulerSettings) and (cause := next(causes, None)):
             yield BrokenTable("sinks", name, f"its scope depends on {cause}, which is wrong", position, own)
+
+
+def _schedules_out_of_order(
+    schedules: Mapping[str, Schedule], written: Mapping[str, Any]
+) -> Iterator[BrokenTable]:
+    for position, (name, table) in enumerate(written.items()):
+        try:
+            if name in schedules:
+                check_after(name, schedules, written)
+        except ValueError as error:
+            yield _broken_table("schedules", name, str(error), position, table)
 
 
 def _broken_table(section: Section, name: str, problem: str, position: int, table: object) -> BrokenTable:

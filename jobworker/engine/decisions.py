@@ -48,11 +48,15 @@ def _has_failure(store: Store, job_ids: Iterable[str]) -> bool:
         seen |= ahead
         ids, ahead = list(ahead), set()
         for job_id, found in zip(ids, store.jobs.read(ids), strict=True):
-            ended = found.record if found else store.workflows.read(job_id)
-            if ended and ended.state in FAILURES:
+            if found and found.record.state in FAILURES:
                 return True
             if found and found.record.error_kind == "upstream":
-                ahead.update(
-                    other for other in store.dependencies.after(job_id).values() if other not in seen
-                )
+                ahead.update(store.dependencies.after(job_id).values())
+            elif not found and (time := store.firings.named(job_id)):
+                if time.outcome in ("failed", "unknown"):
+                    return True
+                ahead.update(filter(None, [time.id]))
+            elif not found and (workflow := store.workflows.read(job_id)):
+                ahead.update(step.record.id for step in workflow.jobs.values())
+        ahead -= seen
     return False

@@ -1,6 +1,7 @@
 """What stands for each time of a schedule. The scripts that make and drop jobs keep it up to date."""
 
 import hashlib
+import re
 from collections.abc import Sequence
 from typing import Literal
 
@@ -63,6 +64,11 @@ class Firings(Subject):
             for batch in in_batches(times, _TIMES_A_CALL)
         )
         return [standing for page in pages for standing in page]
+
+    def named(self, upstream_id: str) -> Standing | None:
+        """`None` unless this is the id of a time."""
+        time = re.fullmatch(r"time:(\d+):(.+)", upstream_id)
+        return self.find(time[2], [(int(time[1]), [])])[0] if time else None
 
     @script("schedules/note_seed", "new work")
     def seed(self) -> str: ...

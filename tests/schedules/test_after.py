@@ -112,6 +112,23 @@ def test_a_time_that_is_past_retention_counts_as_it_ended(kit, outcome, state):
     assert not FakeRedis(server=kit._world._server).keys("*behind*")
 
 
+@pytest.mark.parametrize(("outcome", "state"), [(success(), "cancelled"), (failure(), "succeeded")])
+def test_a_job_can_run_only_if_the_other_time_failed(start, table, outcome, state):
+    repair = {
+        "cron": "0 4 * * *",
+        "connection": "etl",
+        "spec": {"job_id": 1},
+        "after": "report",
+        "when": "failed",
+    }
+    kit = start(
+        night=table("night", "0 2 * * *"), report=table("report", "0 3 * * *", after="night"), mend=repair
+    )
+    kit.script("etl", outcome, name="night")
+    kit.advance("5h")
+    assert states(kit, "mend") == [state]
+
+
 def test_the_same_minute_counts_whichever_fires_first(start, table):
     kit = start(report=table("report", "0 2 * * *", after="night"), night=table("night", "0 2 * * *"))
     kit.script("etl", failure(), name="night")
@@ -122,6 +139,9 @@ def test_the_same_minute_counts_whichever_fires_first(start, table):
 @pytest.mark.parametrize(
     ("own", "other", "message"),
     [
+        ({"after": ["nigt"]}, {}, "no schedule 'nigt'. Did you mean 'night'"),
+        ({"after": ["report"]}, {}, "circle: report -> report"),
+        ({"after": ["night"]}, {"after": ["report"]}, "circle: night -> report -> night"),
         ({"warn_at": "6am"}, {}, 'warn_at: .*such as "06:00"'),
         ({"warn_at": "24:00"}, {}, "warn_at"),
     ],
