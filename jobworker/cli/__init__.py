@@ -18,6 +18,7 @@ from jobworker.cli import (
     schedules,
     service,
     top,
+    trial,
     web,
     workflows,
 )
@@ -37,6 +38,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
 )
 app.add_typer(setup_commands)
+app.add_typer(trial.commands)
 app.add_typer(fleet.commands)
 app.add_typer(flower.commands)
 app.add_typer(web.commands)

@@ -1,4 +1,4 @@
-"""Finds the class of a kind: by entry point, ours like anyone's, or by `module:Class`."""
+"""Finds the class of a kind: by entry point, ours like anyone's, as a preset, or by `module:Class`."""
 
 import importlib
 import re
@@ -9,6 +9,7 @@ from importlib.metadata import EntryPoints, entry_points
 from pathlib import Path
 from typing import Any, Literal, get_args
 
+from jobworker.config import presets
 from jobworker.errors import ConfigError, suggest
 
 Group = Literal["backends", "sinks", "simulators"]
@@ -31,7 +32,11 @@ def _installed() -> EntryPoints:
 
 
 def names(group: Group) -> list[str]:
-    return sorted(_installed().select(group=f"jobworker.{group}").names)
+    return sorted({*_packaged(group), *(presets.names() if group == "backends" else ())})
+
+
+def _packaged(group: Group) -> set[str]:
+    return _installed().select(group=f"jobworker.{group}").names
 
 
 def load(group: Group, name: str) -> Any:
@@ -40,6 +45,8 @@ def load(group: Group, name: str) -> Any:
         return _own_class(group, name)
     if name not in names(group):
         raise ConfigError(f"no kind {name!r}. {suggest(name, names(group))}")
+    if name not in _packaged(group):  # A plugin that has a preset's name keeps it.
+        return presets.backend(name, load(group, "http"))
     try:
         return _installed().select(group=f"jobworker.{group}")[name].load()
     except (Exception, SystemExit) as error:  # importing runs the plugin's own code

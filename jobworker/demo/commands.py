@@ -75,7 +75,7 @@ def simulate(
     ] = None,
 ) -> None:
     """Run a local stand-in for a service, and print the config for it."""
-    from jobworker.config import plugins
+    from jobworker.config import plugins, presets
     from jobworker.demo.tables import toml_table
     from jobworker.processes import StopSignal
     from jobworker.simulators.service import Plan, ServiceSimulator
@@ -83,6 +83,11 @@ def simulate(
     plan = Plan(outcome, duration=parse_duration("--duration", duration) or 0)
     if not re.fullmatch(r"[\w.-]+", address, re.ASCII):
         raise InvalidOption("--address must be an IPv4 address or a host name")
+    if service in ("http", *presets.names()) and service not in plugins.names("simulators"):
+        raise InvalidOption(
+            f"{service} is a table of calls, and has no simulator. "
+            "Try it on its service with `jobworker try`, and use the test kit in tests"
+        )
     simulator = plugins.load("simulators", service)(0)
     try:
         simulator.move(address, port)

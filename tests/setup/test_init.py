@@ -17,9 +17,11 @@ PUBLISHED = ROOT / "docs/jobworker.schema.json"
 BUILT_IN = [
     "beast",
     "databricks",
+    "http",
     "kubernetes",
     "pai-dlc",
     "pai-pipeline",
+    "ray",
     "shell",
     "slack",
     "slurm",
