@@ -19,6 +19,7 @@ from benchmarks.measures import (
     short,
     slow,
     submit,
+    table,
     web,
     workers,
     workflows,
@@ -46,6 +47,7 @@ MEASURES = {
         admission,
         workflows,
         shell,
+        table,
         web,
         command,
     )
