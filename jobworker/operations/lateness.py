@@ -51,7 +51,9 @@ def _begin_or_end(target: Target, store: Store, now: int) -> None:
 
 def _never_started(target: Target, cursor: Cursor, time: int, now: int) -> Record:
     schedule, (_, options) = target.schedule, target.schedule.submission(target.name, time)
-    why = gaps.describe([gap for gap in cursor.gaps if gap.covers(time)], schedule)
+    why = gaps.describe(
+        [replace(gap, first=time, last=time) for gap in cursor.gaps if gap.covers(time)], schedule
+    )
     return Record(
         about=target.noun,
         event="late",
@@ -64,7 +66,7 @@ def _never_started(target: Target, cursor: Cursor, time: int, now: int) -> Recor
         slices=list(map(Slice, sorted(schedule.connections))),
         state=State.QUEUED,
         error_kind="never_started",
-        error=f"schedule {target.name} has not started {schedule.show(time)}" + (why and f": it {why}"),
+        error=f"it never started: schedule {target.name} {why or f'has no job for {schedule.show(time)}'}",
         schedule=target.name,
         scheduled_at=time,
         created_at=time,

@@ -170,9 +170,9 @@ def test_nights_that_never_started_are_late_when_the_workers_are_back(start, tab
     kit.advance("2.5d", schedules=False)
     kit.advance("1h")
     assert [event.error.split(":00+")[0] for event in late(kit)] == [
-        f"schedule night has not started 2027-01-{day}T02:00" for day in (10, 11, 12)
+        f"it never started: schedule night missed 2027-01-{day}T02:00" for day in (10, 11, 12)
     ]
-    assert all("it missed" in event.error and event.labels["team"] == "a" for event in late(kit))
+    assert {(event.error_kind, event.labels["team"]) for event in late(kit)} == {("never_started", "a")}
     kit.advance("2d")
     assert len(late(kit)) == 3
 
