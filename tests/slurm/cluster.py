@@ -72,7 +72,9 @@ class Cluster:
         self.folder.chmod(0o755)
         self.conf = self.folder / "slurm.conf"
         self.conf.write_text(_configuration(self.folder) + more + "\n")
-        (self.folder / "cgroup.conf").write_text("CgroupPlugin=cgroup/v1\n")  # The second needs systemd.
+        # Version 2 of cgroups needs systemd, and before Slurm 24 they could not be turned off.
+        is_old = _output_of(["slurmd", "-V"]).split()[-1] < "24"
+        (self.folder / "cgroup.conf").write_text(f"CgroupPlugin={'cgroup/v1' if is_old else 'disabled'}\n")
         (self.folder / "key").touch(0o600)
         (self.folder / "key").write_bytes(os.urandom(64))
         for name in ("controller", "node"):

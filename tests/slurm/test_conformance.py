@@ -287,3 +287,32 @@ def test_with_no_via(cluster, monkeypatch, tmp_path):
     reason = cluster.show(run.id, "Reason")
     login.backend.start(run)
     assert reason == cluster.show(run.id, "Reason") == "JobHeldAdmin"
+
+
+def test_a_job_that_a_person_attaches_to_its_attempt_is_released_and_has_its_log(login):
+    submission = login.prepare(command=["echo", "found"])
+    made = login.backend.submit(submission)
+    (login.directory_of(made) / "job").unlink()  # As if sbatch had given no answer.
+    run = Run(made.id, handle=login.backend.handle_of(submission))
+    assert login.backend.poll(run).needs_start
+    login.backend.start(run)
+    assert (login.ending(run).state, login.log(run)) == ("succeeded", ["found"])
+
+
+def test_an_unknown_status_word_is_kept_and_ends_nothing(login, cluster):
+    run = login.launch(command=["true"], sbatch=[LATER])
+    (login.folder / "squeue").write_text('#!/bin/sh\n/usr/bin/squeue "$@" | sed s/PENDING/HIBERNATING/')
+    (login.folder / "squeue").chmod(0o755)
+    status = login.another_worker(via=cluster.via(login.folder, PATH=f"{login.folder}:{PATH}")).poll(run)
+    assert (status.state, status.word) == (None, "HIBERNATING")
+
+
+@slow
+def test_a_log_is_followed_in_whole_lines_and_to_its_last_byte_if_the_run_is_killed(login):
+    run = login.launch(script=f"seq 2500; printf half; {waits_for('go')}; kill -KILL $PPID")
+    eventually(lambda: (log := login.directory_of(run) / "log").exists() and log.read_text().endswith("half"))
+    page = login.backend.logs(run)
+    assert page.lines == [str(number + 1) for number in range(2500)]
+    (login.folder / "go").touch()
+    login.ending(run)
+    assert login.log(run, page.cursor) == ["half"]

@@ -7,7 +7,7 @@ from typing import Any
 
 from jobworker.backends.base import Backend, Found, LogPage, Run, Status, Submission
 from jobworker.backends.shell.commands import ALIVE, CommandBackend
-from jobworker.backends.shell.directory import AnotherDirectory
+from jobworker.backends.shell.directory import AnotherDirectory, identity_of
 from jobworker.backends.shell.programs import runner_program, source
 from jobworker.backends.shell.spec import read_spec
 from jobworker.backends.slurm.cluster import Cluster, Entry, Sighting
@@ -19,6 +19,8 @@ from jobworker.job import Json
 
 
 class SlurmBackend(CommandBackend[SlurmSettings]):
+    """A run with no handle was attached. It has no directory, and is followed by Slurm's word alone."""
+
     Settings = SlurmSettings
     infrastructure_codes = frozenset({"NODE_FAIL", "BOOT_FAIL", "PREEMPTED", "REQUEUED", "HOST_LOST"})
 
@@ -51,13 +53,16 @@ class SlurmBackend(CommandBackend[SlurmSettings]):
         job_id = self._cluster.find(run)
         return Found([Run(job_id, handle=run.handle | {"mark": run.id})] if job_id else [])
 
+    def handle_of(self, submission: Submission) -> Json:
+        return {"mark": submission.mark}
+
     def start(self, run: Run) -> None:
-        if ours := self._by_mark(run):
-            self._cluster.release(ours)
+        self._cluster.release(_named_by_mark(run))
 
     def poll(self, run: Run) -> Status:
-        if not (ours := self._by_mark(run)):
+        if not run.handle:
             return status_in_queue(self._attached(run))
+        ours = _named_by_mark(run)
         sighting = self._survey([ours])[ours.id]
         if sighting.reading.state == "missing":
             raise RunMissing(f"the directory {self.settings.directory} has no run {ours.id}")
@@ -77,8 +82,8 @@ class SlurmBackend(CommandBackend[SlurmSettings]):
         }
 
     def cancel(self, run: Run) -> bool:
-        if ours := self._by_mark(run):
-            self._cluster.stop(ours)
+        if run.handle:
+            self._cluster.stop(_named_by_mark(run))
         elif self._cluster.look_up(run.id):
             self._cluster.tidy([run.id])
         return True
@@ -94,16 +99,14 @@ class SlurmBackend(CommandBackend[SlurmSettings]):
                 if entry.word != "PENDING" or reading.state == "released":
                     return 4 * self.settings.poll_interval
                 self._cluster.stop(ours)
-            self._directory.call(ours.handle["directory"], "remove", ours.id)
+            self._directory.call(identity_of(ours), "remove", ours.id)
         return None
 
     def cause(self, run: Run, status: Status) -> str:
-        ours = self._by_mark(run)
-        return super().cause(ours, status) if ours else Backend.cause(self, run, status)
+        return super().cause(_named_by_mark(run), status) if run.handle else Backend.cause(self, run, status)
 
     def logs(self, run: Run, cursor: Any = None) -> LogPage:
-        ours = self._by_mark(run)
-        return super().logs(ours, cursor) if ours else LogPage([], cursor)
+        return super().logs(_named_by_mark(run), cursor) if run.handle else LogPage([], cursor)
 
     def _survey(self, runs: Sequence[Run]) -> dict[str, Sighting]:
         """Also cancels strays, and takes the secrets out of runs that are over before they began."""
@@ -113,13 +116,6 @@ class SlurmBackend(CommandBackend[SlurmSettings]):
         if strays or over:
             self._cluster.tidy(strays, over)
         return sightings
-
-    def _by_mark(self, run: Run) -> Run | None:
-        """`None` for an attached job that something else made, which has no directory."""
-        if run.handle:
-            return _named_by_mark(run)
-        entry = self._cluster.look_up(run.id)
-        return Run(entry.mark, handle={"job": run.id}) if entry and entry.mark else None
 
     def _attached(self, run: Run) -> Entry:
         if entry := self._cluster.look_up(run.id):

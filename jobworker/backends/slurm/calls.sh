@@ -43,7 +43,7 @@ ids_of() {
 read_state() {
   # To list a directory makes NFS forget that a file was missing from it a moment ago.
   : "$directory/$1"/*
-  if [ ! -e "$directory/$1/job" ]; then
+  if [ ! -e "$directory/$1/batch" ]; then
     state=missing
   elif has_ended "$1"; then
     state=$ending
