@@ -50,7 +50,7 @@ _ENDED = frozenset({State.SUCCEEDED, State.FAILED, State.CANCELLED, State.TIMED_
 _BAD_ENDINGS = _ENDED - {State.SUCCEEDED}
 
 TRANSITIONS: Mapping[State, frozenset[State]] = {
-    State.QUEUED: _BAD_ENDINGS | {State.QUEUED, State.SUBMITTING},
+    State.QUEUED: _ENDED | {State.QUEUED, State.SUBMITTING},
     State.SUBMITTING: _BAD_ENDINGS | {State.QUEUED, State.STARTING},
     State.STARTING: _ENDED | {State.QUEUED, State.STARTING, State.RUNNING},
     State.RUNNING: _ENDED | {State.QUEUED, State.RUNNING},
@@ -174,6 +174,14 @@ class Record(StoredOptions, kw_only=True, gc=False):
     workflow_labels: Sequence[str] = ()
     """The names of those of its labels that its workflow has too."""
     step: str | None = None
+    fans_out: bool = False
+    """It has `for_each`, so it makes no run itself."""
+    max_active: int | None = None
+    item_of: str | None = None
+    """The id of the step that it is an item of."""
+    index: int | None = None
+    batch: str | None = None
+    """Names the step's last list, or the one that this item is from."""
     schedule: str | None = None
     scheduled_at: Time | None = None
     """The time of that schedule which it stands for."""
@@ -243,6 +251,18 @@ class Record(StoredOptions, kw_only=True, gc=False):
     """Lookups of a run that Redis may have forgotten in a restore, which the service has not answered."""
     last_request: str | None = None
     """Names the last retry, abandon or attach, so that its repeat after a lost reply changes nothing."""
+
+    # A step with `for_each`.
+    held_back: bool = False
+    """It waits for its items. For an item: it waits for its step to let it go."""
+    items: int | None = None
+    """The length of its list, while that counts."""
+    items_generation: str | None = None
+    """Its generation when its wait was over. `None` once a later one has come from upstream."""
+    retries_items: bool = False
+    """Some of the items that ended badly are still to be queued again."""
+    items_retried: int = 0
+    """Grows whenever an item runs again, so that results which were read before that are not kept."""
 
     # A request to stop the present attempt.
     stop: str | None = None

@@ -37,9 +37,9 @@ class Drawing:
         params = params if len(params) <= _LONGEST_PARAMS else params[:_LONGEST_PARAMS] + "..."
         title = f"{flow.name} ({flow.id}){params and ' with '}{params}: {flow.state}"
         console.print(plain(f"{title}, {flow.note}" if flow.note else title), Text(), sep="\n")
-        console.print(self.table(flow.jobs.values()))
+        console.print(self.table(flow.steps.values()))
         if on_terminal:  # Its edge may have cut the notes.
-            failed = [job for job in flow.jobs.values() if job.state in ("failed", "timed_out")]
+            failed = [job for job in flow.steps.values() if job.state in ("failed", "timed_out")]
             for job in failed[:_MOST_CAUSES]:
                 console.print(Text("\n") + plain(f"{job.step}: {note(job)}"))
 
@@ -63,7 +63,7 @@ class StepBoard(Board):
 
     def __init__(self, flow: Workflow, drawing: Drawing) -> None:
         self._drawing = drawing
-        super().__init__(sys.stderr, flow.jobs.values())
+        super().__init__(sys.stderr, flow.steps.values())
 
     def _table(self, jobs: Sequence[Job]) -> RenderableType:
         return Group() if self._over else self._drawing.table(jobs)

@@ -123,7 +123,7 @@ def cancel(
     """Stop every step that has not ended."""
     with connect(config) as client:
         flow = get_workflow(client, workflow_id).cancel()
-        see_cancels_through(client, flow.jobs.values())
+        see_cancels_through(client, flow.steps.values())
         _finish(flow.refresh(), wait=wait, as_json=as_json)
 
 
@@ -149,6 +149,8 @@ def show_plan(plan: "Plan") -> None:
         }
         shown |= {"when": new.job.when} if new.job.when not in (None, "succeeded") else {}
         shown |= {"if": new.job.condition} if new.job.condition else {}
+        if new.job.for_each:
+            shown |= {"for_each": json.loads(new.job.for_each), "max_active": new.job.max_active}
         print(json.dumps(shown | {"spec": json.loads(new.specs[0])}))
     for option in ("warn_after", "deadline"):
         if limit := getattr(plan.options, option):

@@ -73,6 +73,12 @@ class AsyncJob(JobView):
         jobs = await self._client._redis_calls.run(self._job.downstream, nearest)
         return [AsyncJob(self._client, job) for job in jobs]
 
+    async def items(
+        self, state: str | None = None, first: int = 0, limit: int | None = None
+    ) -> list["AsyncJob"]:
+        jobs = await self._client._redis_calls.run(self._job.items, state, first, limit)
+        return [AsyncJob(self._client, job) for job in jobs]
+
     async def spec(self) -> Json:
         return await self._client._redis_calls.run(lambda: self._job.spec)
 

@@ -18,6 +18,7 @@ from jobworker.job import Json
 from jobworker.settings import ConnectionSettings
 from jobworker.spec import encode_spec
 from jobworker.spec.checks import BackendOf, check_job, check_templates
+from jobworker.spec.for_each import read_step_options
 from jobworker.spec.options import Options, read_options
 
 _HOUR, _DAY = 3600, 86400
@@ -53,7 +54,7 @@ def _check_workflow(backend_of: BackendOf, schedule: Schedule, params: Json, key
         try:
             spec, own = step.filled(values)
             refuse_in_step(spec, own, is_scheduled=True)
-            options = read_options(own | {"after": step.after})
+            options = read_step_options(own | {"after": step.after})
             check_job(backend_of, step.connection, spec, options)
             step.condition_with(values)
             check_templates(backend_of, step, options, values)

@@ -12,6 +12,7 @@ from jobworker.engine.cancel import CancelLane
 from jobworker.engine.decisions import decide_some
 from jobworker.engine.deliver import Delivery
 from jobworker.engine.dependencies import StoreLane
+from jobworker.engine.fan_outs import advance_a_fan_out
 from jobworker.engine.lazy_sink import LazySink
 from jobworker.engine.poll import PollLane
 from jobworker.engine.publisher import Publisher
@@ -61,6 +62,7 @@ class Engine:
         self.add_lane("continue", "dependents", StoreLane(store.dependencies.work_off_notes))
         self.add_lane("continue", "decisions", StoreLane(partial(decide_some, store)))
         self.add_lane("continue", "workflows", StoreLane(store.workflows.do_next_duty))
+        self.add_lane("continue", "fan-outs", StoreLane(partial(advance_a_fan_out, store)))
         self._scheduling = Scheduling(config, store)
         self._sinks: dict[str, LazySink[Sink[Any]]] = {}
         for name, settings in config.sinks.items():

@@ -9,7 +9,7 @@ from jobworker.engine.inputs import Inputs, filled_spec
 from jobworker.engine.turn import Turn
 from jobworker.errors import InvalidSpec
 from jobworker.job import Record
-from jobworker.spec.references import may_refer, references_in
+from jobworker.spec.references import ITEM, may_refer, references_in
 from jobworker.store import Store
 
 
@@ -33,9 +33,11 @@ def spec_to_send(store: Store, lease: str, job: Record, backend: Backend[Any]) -
     `None` if the job is not to start after all. `InvalidSpec` if a value is missing or does not fit.
     """
     clearance = store.dependencies.clear_to_start(lease, job)
-    if clearance is None or clearance.filled or not may_refer(clearance.spec):
+    if clearance is None or clearance.filled or not (job.item_of or may_refer(clearance.spec)):
         return clearance.spec if clearance else None
     template, ids = json.loads(clearance.spec), store.dependencies.after(job.id)
+    if job.item_of:
+        ids = {**ids, ITEM: job.id}
     inputs = Inputs(store, ids, references_in(template, ids))
     try:
         filled = filled_spec(template, inputs, backend)

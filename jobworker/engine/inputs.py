@@ -12,7 +12,7 @@ from jobworker.job import Json, Record
 from jobworker.spec import encode_spec
 from jobworker.spec.expressions import Expression, MissingPath, Path, kind_of, value_at
 from jobworker.spec.params import as_text
-from jobworker.spec.references import Place, Reference, fill_after, is_bare, reference_to
+from jobworker.spec.references import ITEM, Place, Reference, fill_after, is_bare, reference_to
 from jobworker.store import Store
 
 
@@ -21,7 +21,8 @@ class Inputs:
 
     def __init__(self, store: Store, ids: Mapping[str, str], referred: Iterable[Reference]) -> None:
         self.ids = ids
-        names = list({reference.name for reference in referred})
+        names = list({reference.name for reference in referred} - {ITEM})
+        self._item = cache(lambda: store.jobs.item(ids[ITEM]))
         found = zip(names, store.jobs.read([ids[name] for name in names]), strict=True)
         self._upstream = {name: snapshot.record for name, snapshot in found if snapshot}
         self._outputs_of = lru_cache(8)(store.jobs.outputs)
@@ -34,6 +35,11 @@ class Inputs:
         return list(self._upstream.values())
 
     def value_of(self, reference: Reference, *, may_be_null: bool = False) -> Any:
+        if reference.name == ITEM:  # Its list was read whole, so no part of it is masked.
+            value = value_at(self._item(), (reference.field, *reference.path))
+            if value is None and not may_be_null:
+                raise InvalidSpec(f"{reference} has no value: it is null")
+            return value
         if not (record := self._upstream.get(reference.name)):
             raise InvalidSpec(f"{reference} has no value: job {self.ids[reference.name]} is no longer stored")
         if reference.field == "outputs":

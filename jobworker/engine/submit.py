@@ -163,7 +163,7 @@ class _Submit:
 
     def _spec(self, backend: Backend[Any]) -> bytes | None:
         """`None` if the job has gone back to wait for another."""
-        if not self.job.after:
+        if not (self.job.after or self.job.item_of):
             return self._claim.spec
         return spec_to_send(self._lane.store, self._turn.lease, self.job, backend)
 
@@ -260,7 +260,7 @@ class _Repair(_Submit):
     def _ends_the_job(self, error: Exception) -> bool:
         """Only a spec that cannot be filled in does, and only before any call."""
         called = self._calling or self.job.unknown or self.job.resent
-        return bool(self.job.after) and isinstance(error, InvalidSpec) and not called
+        return bool(self.job.after or self.job.item_of) and isinstance(error, InvalidSpec) and not called
 
     def _unrepairable(self, why: str) -> Unrepairable:
         log.warning("job %s: its run on %s cannot be repaired: %s", self.job.id, self._lane.name, why)

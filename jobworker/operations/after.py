@@ -13,7 +13,11 @@ def check_upstream(store: Store, connection: str, entries: Sequence[Entry]) -> N
     """Refuse an `after` that names nothing, or by which a job would wait for itself."""
     jobs = [job for job, _ in entries]
     ids = list(dict.fromkeys(job_id for job in jobs for job_id in job.upstream_ids))
-    workflow_ids = [each for each, job in zip(ids, store.jobs.read(ids), strict=True) if not job]
+    found = dict(zip(ids, store.jobs.read(ids), strict=True))
+    for each, upstream in found.items():
+        if upstream and (step := upstream.record.item_of):  # Its step may drop it, and make another.
+            raise InvalidOption(f"after: job {each} is an item. Wait for its step, job {step}")
+    workflow_ids = [each for each, job in found.items() if not job]
     for each in workflow_ids:
         if not store.workflows.read(each):
             raise JobNotFound(f"after: {JobNotFound.named(each)}")

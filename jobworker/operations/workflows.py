@@ -1,6 +1,7 @@
 """Turns a workflow's definition into the jobs that are to be stored."""
 
 import hashlib
+import json
 import secrets
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -10,7 +11,8 @@ from jobworker.errors import InvalidOption, InvalidSpec, UnknownConnection
 from jobworker.job import Json
 from jobworker.spec import digest_of
 from jobworker.spec.checks import BackendOf, check_templates
-from jobworker.spec.options import Options, read_options
+from jobworker.spec.for_each import FanOutOptions, read_step_options
+from jobworker.spec.options import Options
 from jobworker.spec.params import Params
 from jobworker.spec.workflow import MAX_WORKFLOW_BYTES, Definition, Step
 from jobworker.store.firings import Firing
@@ -53,6 +55,10 @@ def plan_workflow(
             check_templates(backend_of, step, options, values)
         except (InvalidSpec, InvalidOption, UnknownConnection) as error:
             raise type(error)(f"step {name!r}: {error}") from None
+        if isinstance(options, FanOutOptions):
+            job.fans_out, job.max_active = True, options.max_active
+            job.for_each = json.dumps(options.for_each)
+            facts.append(repr((name, job.for_each)))
         if firing:
             job.stand_for(firing, name)
         job.workflow, job.workflow_name, job.step, ids[name] = head.id, head.name, name, job.id
@@ -80,4 +86,4 @@ def _submission(
     options = {"name": name, **own, "after": after}
     if isinstance(labels := options.get("labels") or {}, Mapping):
         options["labels"] = {**labels, **head.labels}
-    return spec, read_options(options)
+    return spec, read_step_options(options)

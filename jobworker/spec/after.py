@@ -9,10 +9,10 @@ MAX_AFTER = 20_000
 def ids_by_name(given: Any) -> dict[str, str]:
     """A job that is given without a name goes by its id."""
     jobs = given if isinstance(given, Iterable) and not isinstance(given, str | bytes) else [given]
-    if isinstance(jobs, Mapping):
-        named = {name: _id_of(job) for name, job in jobs.items()}
-    else:
-        named = {job_id: job_id for job_id in map(_id_of, jobs)}
+    pairs = list(jobs.items()) if isinstance(jobs, Mapping) else [(_id_of(job), job) for job in jobs]
+    ids = {_id_of(job) for _, job in pairs}
+    # A step stands for its items, which `workflow.jobs` has too.
+    named = {name: _id_of(job) for name, job in pairs if getattr(job, "item_of", None) not in ids}
     if len(named) > MAX_AFTER:
         raise ValueError(f"has over {MAX_AFTER:,} jobs. Wait for them in groups, with a small job after each")
     return named

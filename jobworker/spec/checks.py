@@ -24,7 +24,7 @@ def check_job(backend_of: BackendOf, connection: str, spec: Json, options: Optio
     """Returns the spec of each of its ways, as it is stored."""
     own_backend = backend_of(connection)  # An unknown one is an error even if every slice names another.
     options.check_effect()
-    after = options.after or ()
+    after = options.names
     if not options.slices:
         return [checked_spec(own_backend, spec, after)]
     specs = []

@@ -1,6 +1,6 @@
 """The options of `submit`."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, WithJsonSchema
@@ -104,6 +104,11 @@ class Options(Table):
     on_end: Signature | None = None
     """A Celery task to send whenever the job ends, with the job as its first argument."""
 
+    @property
+    def names(self) -> Collection[str]:
+        """What its spec may refer to."""
+        return self.after or ()
+
     def check_effect(self) -> None:
         """Refuse an option that does nothing without another. `retries=0` and `after=[]` count as meant."""
         if self.when != "succeeded" and self.after is None:
@@ -114,9 +119,9 @@ class Options(Table):
                     raise InvalidOption(f"{name} does nothing without retries. Say how many")
 
 
-def read_options(values: Mapping[str, Any]) -> Options:
+def read_options(values: Mapping[str, Any], kind: type[Options] = Options) -> Options:
     try:
-        return Options.model_validate({name: value for name, value in values.items() if value is not None})
+        return kind.model_validate({name: value for name, value in values.items() if value is not None})
     except ValidationError as error:
         raise InvalidOption(f"wrong option: {explain(error)}") from None
 

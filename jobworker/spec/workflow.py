@@ -17,6 +17,7 @@ from jobworker.errors import InvalidOption, InvalidSpec, suggest
 from jobworker.job import Json
 from jobworker.settings import Table, explain
 from jobworker.spec import encode_spec
+from jobworker.spec.for_each import FanOutOptions, filled_for_each
 from jobworker.spec.options import Options
 from jobworker.spec.params import Params
 from jobworker.spec.references import TYPED, check_params_used, fill_params, read_expression, references_of
@@ -32,7 +33,7 @@ _TYPED_KEY = f'"{TYPED}":'
 _NO_DEFAULTS = {"after", "name", "key", "on_existing"}
 # These come as text from a parameter, and from YAML such as `yes`, `+5` or `1.50`.
 _TYPED_OPTIONS: dict[str, Any] = {
-    name: field.annotation for name, field in Options.model_fields.items() if Strict() in field.metadata
+    name: field.annotation for name, field in FanOutOptions.model_fields.items() if Strict() in field.metadata
 }
 
 
@@ -69,7 +70,9 @@ class Step:
     def filled(self, params: Params) -> tuple[Json, Json]:
         """Its spec and its options, with `${params...}` filled in."""
         encode_spec(self.spec)  # It refuses what is too deep or too large to walk.
-        options = _filled_options(self.options, params)
+        options = _filled_options({**self.options, "for_each": None}, params)
+        if (for_each := self.options.get("for_each")) is not None:
+            options["for_each"] = filled_for_each(for_each, params)
         for name, kind in _TYPED_OPTIONS.items():
             if isinstance(options.get(name), str):
                 with suppress(ValidationError):  # The check of the option says what is wrong.

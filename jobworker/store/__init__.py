@@ -8,6 +8,7 @@ from jobworker.store.admission import Admission
 from jobworker.store.audit import Audit
 from jobworker.store.cancels import Cancels
 from jobworker.store.dependencies import Dependencies
+from jobworker.store.fan_outs import FanOuts
 from jobworker.store.firings import Firings
 from jobworker.store.inspection import Inspection
 from jobworker.store.jobs import Jobs
@@ -54,6 +55,7 @@ class Store:
         self.listing = Listing(scripts)
         self.dependencies = Dependencies(scripts)
         self.workflows = Workflows(scripts, self.jobs)
+        self.fan_outs = FanOuts(scripts, self.jobs)
         self.lanes = Lanes(scripts)
         self.admission = Admission(scripts)
         self.rules = Rules(scripts)

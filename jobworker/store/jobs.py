@@ -9,7 +9,7 @@ from itertools import count
 
 import msgspec
 
-from jobworker.job import Change, Json, Milliseconds, Record, Slice, StoredOptions, Stray
+from jobworker.job import Change, Json, Milliseconds, Record, Slice, State, StoredOptions, Stray
 from jobworker.spec import digest_of
 from jobworker.store.firings import Firing, Overtaken
 from jobworker.store.parts import Parts
@@ -45,6 +45,14 @@ class NewJob(StoredOptions, omit_defaults=True):
     workflow_name: str | None = None
     workflow_labels: tuple[str, ...] = ()
     step: str | None = None
+    fans_out: bool = False
+    max_active: int | None = None
+    for_each: str | None = None
+    """As JSON. It is stored beside the record, and so is `item`."""
+    item: str | None = None
+    item_of: str | None = None
+    index: int | None = None
+    batch: str | None = None
     schedule: str | None = None
     scheduled_at: int | None = None
 
@@ -57,6 +65,7 @@ class NewJob(StoredOptions, omit_defaults=True):
         return (
             len(self.on_end or "")
             + len(self.condition or "")
+            + len(self.for_each or self.item or "")
             + len(self.labels_json)
             + 2 * len(self.after_names or "")
         )
@@ -100,13 +109,17 @@ class Reading(msgspec.Struct):
     """Why lanes make no calls, by "<kind>:<name>"."""
     waits: dict[str, Wait] = {}
     """For each queued job."""
+    item_counts: dict[str, dict[State, int]] = {}
     next: str | None = None
     """For a page of a list that may go on: the `before` of the next page."""
 
     def snapshots(self) -> list[Snapshot | None]:
         records = (decode_record(text) if text else None for text in self.records)
         return [
-            Snapshot(job, self.problems, self.waits.get(job.id), self.now) if job else None for job in records
+            Snapshot(job, self.problems, self.waits.get(job.id), self.now, self.item_counts.get(job.id))
+            if job
+            else None
+            for job in records
         ]
 
 
@@ -162,6 +175,10 @@ class Jobs(Subject):
 
     def outputs(self, job_id: str) -> Json:
         return self._parts.value(job_id, "outputs")
+
+    def item(self, job_id: str) -> Json:
+        """An item's `item` and `index`."""
+        return self._parts.value(job_id, "item")
 
     def history(self, job_id: str) -> list[Change]:
         return self._parts.entries(job_id, "history")

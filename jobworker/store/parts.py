@@ -15,7 +15,7 @@ from jobworker.store.scripts import Subject, Text, script
 
 log = logging.getLogger(__name__)
 
-Part = Literal["spec", "outputs", "after_names", "history", "attempts", "strays"]
+Part = Literal["spec", "outputs", "after_names", "item", "history", "attempts", "strays"]
 
 _JOBS_A_CALL = 1000
 # A repair leaves this in the place of a damaged entry, since scripts find an attempt by its place.
@@ -33,6 +33,7 @@ _DECODERS: Mapping[Part, Callable[[bytes], Any]] = {
     "spec": _decode_object,
     "outputs": _decode_object,
     "after_names": partial(msgspec.json.decode, type=dict[str, str]),
+    "item": _decode_object,
     "history": msgspec.json.Decoder(Change).decode,
     "attempts": decode_record,
     "strays": msgspec.json.Decoder(Stray).decode,
@@ -60,6 +61,12 @@ class Parts(Subject):
         found = self._of_many(ids, part)
         return {job_id: value for job_id, texts in found for value in decode_entries(part, texts)[0]}
 
+    def outputs(self, ids: Sequence[str]) -> Iterator[Json]:
+        """In order. Those of a job that is gone count as damaged."""
+        for stored in self._stored(ids, "outputs"):
+            values, damaged = decode_entries("outputs", stored.texts)
+            yield dict(DAMAGED_OUTPUTS) if damaged or not stored.exists else values[0] if values else {}
+
     def entries(self, job_id: str, part: Part) -> list[Any]:
         """Without those that are damaged, so that the rest can still be shown."""
         entries, damaged = self._of_one(job_id, part)
@@ -76,9 +83,12 @@ class Parts(Subject):
         self._blank_entry(job_id, part, index, Text(_BLANK))
 
     def _of_many(self, ids: Sequence[str], part: Part) -> Iterator[tuple[str, list[Text]]]:
+        found = zip(ids, self._stored(ids, part), strict=True)
+        return ((id, stored.texts) for id, stored in found if stored.exists)
+
+    def _stored(self, ids: Sequence[str], part: Part) -> Iterator[_Stored]:
         while ids:
-            found = self._read_parts(ids[:_JOBS_A_CALL], part)
-            yield from ((id, stored.texts) for id, stored in zip(ids, found, strict=False) if stored.exists)
+            yield from (found := self._read_parts(ids[:_JOBS_A_CALL], part))
             ids = ids[len(found) :]
 
     def _of_one(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from jobworker.job import Json, Record, timestamp
+from jobworker.job import Json, Record, State, timestamp
 from jobworker.store.waits import Wait, waiting_for
 
 
@@ -13,6 +13,13 @@ class Snapshot(NamedTuple):
     """Why lanes make no calls, by "<kind>:<connection>"."""
     wait: Wait | None = None
     read_at: int = 0
+    counted: Mapping[State, int] | None = None
+
+    @property
+    def item_counts(self) -> dict[str, int] | None:
+        counted = self.counted or {}
+        counts = {state.value: counted[state] for state in State if state in counted}
+        return counts if self.record.fans_out else None
 
     @property
     def waiting_for(self) -> str | None:
@@ -49,6 +56,8 @@ class Snapshot(NamedTuple):
             "state": record.state.value,
             "cancel_requested": record.stop is not None,
             "late": record.late,
+            "item_of": record.item_of,
+            "item_counts": self.item_counts,
             "scheduled_time": record.scheduled_at and timestamp(record.scheduled_at),
             "stalled_reason": self.stalled_reason,
             "waiting_for": self.waiting_for,

@@ -29,7 +29,7 @@ def waiting_for(job: Record, wait: Wait | None, now: int) -> str | None:
         return None
     if job.waits_for:
         needed = "succeed" if job.when in (None, "succeeded") else "end"
-        return job.waits_for if job.deciding else f"{job.waits_for} to {needed}"
+        return job.waits_for if job.deciding or job.held_back else f"{job.waits_for} to {needed}"
     if job.ready_at and job.ready_at > max(now, job.changed_at):
         return f"its {'retry_delay' if job.retried else 'delay'}, until {timestamp(job.ready_at)}"
     if wait and wait.reason == "paused":

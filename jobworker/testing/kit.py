@@ -159,7 +159,8 @@ class Kit:
         job = Submitted("", connection, {}, Options())
         if submission:
             # A slice or a corrected retry has its own connection and spec.
-            first = self._intake.submitted.get(submission.job_id, job)
+            [found] = self._world.store.jobs.read([submission.job_id])
+            first = self._intake.submitted.get((found and found.record.item_of) or submission.job_id, job)
             job = replace(first, connection=connection, spec=submission.spec)
         for pattern, outcomes in self._scripts:
             if not pattern.differences(job):

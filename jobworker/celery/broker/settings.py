@@ -26,7 +26,7 @@ def turns_at_once(config: Config) -> int:
     schedulers = sum(isinstance(sink, SchedulerSettings) for sink in config.sinks.values())
     of_connections = len(config.connections) * (turns["submit"] + turns["poll"] + turns["stop"])
     of_sinks = (len(config.sinks) + 1) * turns["deliver"] + schedulers * turns["steer"]  # One is Flower's.
-    of_the_store = 3 * turns["continue"]  # Its lanes are for dependents, decisions and workflows.
+    of_the_store = 4 * turns["continue"]  # Its lanes are for dependents, decisions, fan-outs and workflows.
     return of_connections + of_sinks + of_the_store + turns["resume"] + _OTHER_TASKS
 
 

@@ -150,4 +150,7 @@ class RetryMany(BulkAction):
             if not self._just_read:
                 readings = zip(jobs, store.jobs.read([job.id for job in jobs]), strict=True)
                 records = [now.record for job, now in readings if now and now.record.sequence == job.sequence]
-            self._behind = store.dependencies.downstream(record.id for record in records if record.needed)
+            needed = {
+                record.item_of or record.id: None for record in records if record.needed or record.item_of
+            }
+            self._behind = store.dependencies.downstream(needed)

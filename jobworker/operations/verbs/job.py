@@ -13,11 +13,13 @@ from jobworker.config import Config
 from jobworker.errors import InvalidOption, JobFailed, JobNotFound, ScriptError, WaitTimeout, WrongState
 from jobworker.job import CANNOT_STOP, Change, DurationLike, Json, Record, State, Stray, moment
 from jobworker.operations.connections import Connections, loaded_run
+from jobworker.operations.filters import named_states
 from jobworker.operations.logs import log_pages
 from jobworker.operations.repair import check_repair
 from jobworker.operations.verbs import Seen, Verb
+from jobworker.spec.for_each import MAX_ITEMS
 from jobworker.spec.options import read_remote_id
-from jobworker.spec.references import checked_spec
+from jobworker.spec.references import ITEM, checked_spec
 from jobworker.store import Store
 from jobworker.store.snapshot import Snapshot
 
@@ -95,6 +97,21 @@ class JobView:
     @property
     def step(self) -> str | None:
         return self._record.step
+
+    @property
+    def item_counts(self) -> dict[str, int] | None:
+        """For a step with `for_each`: how many of its items are in each state. `None` for any other job."""
+        return self._snapshot.item_counts
+
+    @property
+    def item_of(self) -> str | None:
+        """The id of the step that it is an item of."""
+        return self._record.item_of
+
+    @property
+    def index(self) -> int | None:
+        """An item's place in its step's list, from 0."""
+        return self._record.index
 
     @property
     def when(self) -> str:
@@ -377,6 +394,8 @@ class Job(JobView):
         """Ask the job to stop. It ends when the service says so. An ended job stays as it is."""
         problem = stop_problems(self._client, [self]).get(self.connection)
         self._client.store.jobs.cancel(self.id, problem, seen)
+        if self._record.fans_out:
+            self._client.store.dependencies.finish_retries()  # This carries it to the items too.
         return self.refresh()
 
     @Verb("job", "retried", role="submit", starts_runs=True, route="POST /jobs/{id}/retry")
@@ -399,12 +418,17 @@ class Job(JobView):
             check_repair(self._client.connections, self._record)
         corrected = None
         if spec is not None:
-            after = self.after()
+            after = [*self.after(), *([ITEM] if self._record.fans_out or self.item_of else [])]
             corrected = checked_spec(self._client.connections.backend(self.connection), spec, after)
         queued = self._client.store.jobs.retry(
             self.id, corrected, repair=repair, downstream=downstream, seen=seen
         )
         self._client.store.dependencies.finish_retries()
+        if not queued and self.item_of and self.refresh().state.ended and not self.is_blocked:
+            raise WrongState(
+                f"job {self.id} cannot run, since its step has dropped the list that it came from, or is "
+                f"being stopped. See job {self.item_of}."
+            )
         if not queued and self.refresh().is_blocked:
             first = "was skipped" if self.skipped else "failed"
             raise WrongState(
@@ -454,10 +478,18 @@ class Job(JobView):
         """The ids of the jobs that it runs after, by the names that its spec calls them."""
         return self._client.store.dependencies.after(self.id)
 
+    def items(self, state: str | None = None, first: int = 0, limit: int | None = None) -> list["Job"]:
+        """A page of the items of a step with `for_each`, by index. With `state`, only of those in it."""
+        if first < 0 or (limit or 0) < 0:
+            raise InvalidOption("first and limit count items, so they cannot be negative")
+        store, wanted = self._client.store, next(iter(named_states(state)), None)
+        ids = store.fan_outs.ids(self._record, wanted, first, MAX_ITEMS if limit is None else limit)
+        return [Job(self._client, each) for each in store.jobs.read(ids) if each]
+
     def downstream(self, nearest: int | None = None) -> list["Job"]:
         """The jobs that its retry would run again. With `nearest`, only so many are looked at."""
         store = self._client.store
-        found = store.jobs.read(store.dependencies.downstream([self.id], nearest))
+        found = store.jobs.read(store.dependencies.downstream([self.item_of or self.id], nearest))
         return [Job(self._client, each) for each in found if each]
 
     def history(self) -> list[Change]:

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
+from functools import cached_property
 from typing import Protocol, Self, get_args
 
 from jobworker.errors import InvalidOption, WorkflowNotFound, WrongState, suggest
-from jobworker.job import DurationLike, Json, moment, timestamp
+from jobworker.job import FAILURES, DurationLike, Json, State, moment, timestamp
 from jobworker.operations.filters import Times, check_names, times_of, upper_bound
 from jobworker.operations.verbs import Verb
 from jobworker.operations.verbs.job import Job, JobContext, read_specs, stop_problems
@@ -101,9 +102,18 @@ class Workflow(WorkflowView):
         self._client = client
         self.is_new = is_new
         """Whether `submit_workflow` has just made it, and did not find it by its key."""
-        self.jobs: dict[str, Job] = {}
-        """By step, each behind those that it runs after."""
+        self.steps: dict[str, Job] = {}
+        """Each step's job, behind those that it runs after."""
         self._update(snapshot)
+
+    @cached_property
+    def jobs(self) -> dict[str, Job]:
+        """As `steps`, with each item behind its step, as "load[0]". Those are read when first asked for."""
+        return {
+            name: job
+            for step, own in self.steps.items()
+            for name, job in [(step, own), *((str(item.step), item) for item in own.items())]
+        }
 
     def as_dict(self) -> Json:
         """Its attributes and each step's job, in the types of JSON."""
@@ -118,11 +128,11 @@ class Workflow(WorkflowView):
         """Each job as it is now, then again whenever it changes, until the workflow has ended."""
         countdown = Countdown(timeout)
         while True:  # A retry may come between the last ending and the refresh.
-            jobs = self._make_whole().jobs.values()
+            jobs = self._make_whole().steps.values()
             yield from follow(self._client._watch(jobs, countdown.left()).together())
             if self.refresh().state != "running":
                 return
-            if all(job.state.ended for job in self.jobs.values()):
+            if all(job.state.ended for job in self.steps.values()):
                 # Its record is wrong, as when one of its jobs was deleted. This loop would never end.
                 self._client.store.workflows.inspect(self.id, repair=True)
 
@@ -136,8 +146,9 @@ class Workflow(WorkflowView):
     def cancel(self) -> Self:
         """Ask every job that has not ended to stop."""
         self._client.store.dependencies.finish_retries()  # Else a step could come back after the cancel.
-        problems = stop_problems(self._client, self.refresh().jobs.values())
+        problems = stop_problems(self._client, self.refresh().steps.values())
         self._client.store.workflows.cancel(self._snapshot, problems)
+        self._client.store.dependencies.finish_retries()  # This carries it to the items too.
         return self.refresh()
 
     @Verb("workflow", "retried", role="submit", starts_runs=True, route="POST /workflows/{id}/retry")
@@ -149,13 +160,18 @@ class Workflow(WorkflowView):
                 f"stopping. Retry it once it has ended: `jobworker workflow wait {self.id}` waits for that."
             )
         self._client.store.workflows.retry(self._snapshot)
+        going_on = [job for job in self.steps.values() if job.item_counts and not job.state.ended]
+        bad = (
+            item for job in going_on for state in (State.CANCELLED, *FAILURES) for item in job.items(state)
+        )
+        self._client.store.jobs.retry_many([(item.id, item.sequence) for item in bad])
         self._client.store.dependencies.finish_retries()
         return self.refresh()
 
     @property
     def _all_connections(self) -> frozenset[str] | None:
         """For the audit trail. They are not known while it is being stored."""
-        names = frozenset(name for job in self.jobs.values() for name in job.connections)
+        names = frozenset(name for job in self.steps.values() for name in job.connections)
         return names if self._snapshot.whole else None
 
     def _make_whole(self) -> Self:
@@ -166,8 +182,9 @@ class Workflow(WorkflowView):
 
     def _update(self, snapshot: WorkflowSnapshot) -> Self:
         self._snapshot = snapshot
-        self.jobs = {
-            step: self.jobs[step].update(found) if step in self.jobs else Job(self._client, found)
+        vars(self).pop("jobs", None)
+        self.steps = {
+            step: self.steps[step].update(found) if step in self.steps else Job(self._client, found)
             for step, found in snapshot.jobs.items()
         }
         return self

@@ -79,6 +79,10 @@ class Job(_Reply):
     error_code: str | None
     workflow: str | None
     step: str | None
+    item_of: str | None
+    """The id of the step that it is an item of."""
+    item_counts: dict[str, int] | None
+    """For a step with `for_each`: how many of its items are in each state."""
     scheduled_time: datetime | None
     """The time of its schedule that it stands for."""
     cancel_requested: bool
@@ -158,7 +162,7 @@ class Workflow(_WorkflowHead):
     after: dict[str, list[str]]
     """For each step, those that it runs after."""
     jobs: dict[str, Job]
-    """By step."""
+    """By step, and an item as `load[0]`."""
 
 
 class WorkflowSummary(_WorkflowHead):

@@ -3,6 +3,9 @@
 if args.firing and lib.firings.is_overtaken(args.firing, args.jobs[1].id) then
   return {}
 end
+if args.jobs[1].item_of and not lib.fan_outs.takes_page(args.jobs[1]) then
+  return {}
+end
 
 note_format()
 call('SADD', key.connections, args.connection)
@@ -33,6 +36,12 @@ local function store_new(job, specs, delay, on_end)
   end
   batch.open = true
   store_specs(job, specs)
+  if job.item then
+    set_string(key.item .. job.id, job.item)
+  elseif job.for_each then
+    call('HSET', key.for_each .. job.id, 'source', job.for_each)
+  end
+  job.item, job.for_each = nil, nil
   if job.warn_after then
     lib.late.start_late_timer(job)
   end

@@ -152,14 +152,18 @@ local function matches(job)
     and (not query.without or lacks(job, query.without))
 end
 
-local seen_on, records, waits = {}, {}, {}
+local seen_on, records, waits, item_counts = {}, {}, {}, {}
 for _, entry in ipairs(page) do
   local job, text = lib.records.load_or_salvage(entry.id)
   if job and matches(job) then
     seen_on[job.connection] = true
     lib.waits.note_wait(waits, job)
+    item_counts[job.id] = job.items and lib.items.counts(job.id)
     records[#records + 1] = text_out(text)
   end
 end
 local next_page = #page == query.limit and digits(oldest) or nil
-return {records = records, problems = lib.waits.problems_of(seen_on), waits = waits, now = now, next = next_page}
+return {
+  records = records, problems = lib.waits.problems_of(seen_on), waits = waits, item_counts = item_counts, now = now,
+  next = next_page,
+}

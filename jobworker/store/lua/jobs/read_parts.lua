@@ -7,6 +7,8 @@ local function read(id)
     return {call('GET', key.outputs .. id) or nil}
   elseif args.part == 'after_names' then
     return {call('GET', key.after_names .. id) or nil}
+  elseif args.part == 'item' then
+    return {call('GET', key.item .. id) or nil}
   elseif args.part == 'strays' then
     return call('HVALS', key.strays .. id)
   end

@@ -66,7 +66,7 @@ local function check_for_forgotten_runs(job, sequel, has_retries)
   elseif job.state == 'queued' or (has_retries and not sequel) then
     unsent = job.attempt + 1
   end
-  if unsent and not job.never_ready and lib.cancel_requests.spans_a_gap(job) then
+  if unsent and not (job.never_ready or job.fans_out) and lib.cancel_requests.spans_a_gap(job) then
     local present = job.slice or 0
     for slice = present, sequel and present or #lib.records.slices_of(job) - 1 do
       lib.cancel_requests.look_for_forgotten_run(job, unsent, slice)
@@ -97,7 +97,7 @@ function M.end_attempt(job, state, error_kind, problem, may_retry, error_code)
     state, error_kind, problem = M.STOPS[job.stop].state, job.stop, job.stop_error or M.STOPS[job.stop].error
     may_retry, error_code = false, nil
   end
-  if job.started_at then
+  if job.started_at and not job.fans_out then
     lib.durations.note_duration('poll:' .. job.connection, state, job.started_at)
   end
   lib.jobs.withdraw(job)
@@ -161,6 +161,8 @@ function M.request_stop(job, why, problem)
   end
   if lib.HAS_RUN[job.state] then
     lib.cancel_requests.stop_run(job)
+  elseif job.fans_out and lib.items.are_active(job.id) then
+    lib.fan_outs.note(job.id, lib.notes.URGENT)
   elseif not job.unknown and not job.lease then
     return M.end_stopped(job)
   else
@@ -202,6 +204,9 @@ function M.retry_by_hand(job, generation, ...)
   if generation then
     lib.clean_ups.note_retry(generation)
     lib.upstream.set_generation(job, generation)
+  end
+  if job.fans_out then
+    lib.fan_outs.note_retry(job)
   end
   M.reopen(job, 'retry on request', ...)
 end

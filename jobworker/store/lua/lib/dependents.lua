@@ -30,6 +30,9 @@ end
 
 -- Whether a retry by hand would only end the job again, for the same job upstream.
 function M.is_blocked(job)
+  if job.item_of and not lib.items.step_that_wants(job) then
+    return true
+  end
   local verdict = ({upstream = lib.upstream.UNMET, skipped = lib.upstream.SKIPPED})[job.error_kind]
   return verdict and M.fresh_verdict(job) == verdict
 end
@@ -67,8 +70,10 @@ local RUNS_AGAIN = 'an upstream job runs again'
 -- Whether a retry upstream runs this job again. One that somebody cancelled stays so, and none is started
 -- beside a run that may be alive.
 function M.has_result_to_replace(job)
-  if not lib.ENDED[job.state] then
-    return job.state ~= 'queued' and job.stop ~= 'cancel'
+  if job.item_of then -- Its step makes new items.
+    return false
+  elseif not lib.ENDED[job.state] then
+    return (job.state ~= 'queued' or job.items ~= nil) and job.stop ~= 'cancel'
   end
   return job.state == 'succeeded' -- Left as it is, it would pass its old result on.
     or job.error_kind == 'skipped'
@@ -78,6 +83,9 @@ end
 -- If the upstream job has a later generation, drops what the job has made of its old input, and hands that on.
 local function catch_up(job, upstream)
   local generation = upstream.generation
+  if generation and job.fans_out then
+    lib.fan_outs.catch_up(job, generation)
+  end
   if not generation or generation <= (job.generation or job.order) then
     return
   end
@@ -122,7 +130,9 @@ end
 local function settle(job)
   local verdict, id = lib.upstream.verdict_of(job)
   local is_undecided = verdict == lib.upstream.MET and lib.decisions.is_undecided(job)
-  if lib.ENDED[job.state] and not stays_ended(job, verdict) then
+  if job.held_back or job.item_of and lib.ENDED[job.state] and not lib.items.may_come_back(job) then
+    return
+  elseif lib.ENDED[job.state] and not stays_ended(job, verdict) then
     lib.attempts.reopen(job, RUNS_AGAIN)
   elseif job.state ~= 'queued' then
     return job.needed and lib.upstream.note_standing(job)
@@ -222,7 +232,11 @@ local function settle_workflow(id)
   end
 end
 
-local WORK = {job = look_at, behind = tell_dependents, workflow = settle_workflow}
+local function tend_items(...)
+  return lib.fan_outs.tend(...)
+end
+
+local WORK = {step = tend_items, job = look_at, behind = tell_dependents, workflow = settle_workflow}
 
 -- Returns whether notes may be left.
 function M.work_off_notes(only_urgent)

@@ -29,13 +29,18 @@ function M.change(job, state, note)
   end
   local was = job.state
   job.state, job.sequence, job.changed_at, job.stamp = state, job.sequence + 1, now, digits(now_us)
+  if job.item_of then
+    lib.items.note_change(job, was)
+  elseif job.fans_out and lib.ENDED[state] then
+    lib.fan_outs.note_ending(job)
+  end
   if job.needed then
     lib.upstream.note_standing(job)
   end
   add_member(lib.records.index_of(job), job.order, job.id)
   changes[#changes + 1] = lib.records.save(job)
   -- This is last, since the workflow's event reads the job, and comes after its change.
-  if job.workflow and (not was or lib.ENDED[was] or lib.ENDED[state]) then
+  if job.workflow and not job.item_of and (not was or lib.ENDED[was] or lib.ENDED[state]) then
     lib.workflows.note_step(job, not was)
   end
 end

@@ -21,7 +21,7 @@ if not job.unknown and lib.rules.is_paused(job.connection) then
   lib.submits.postpone_submit(job, 2000)
   return false
 end
-if is_first_call and (job.after or job.generation) and lib.notes.has_urgent_notes() then
+if is_first_call and (job.after or job.generation or job.item_of) and lib.notes.has_urgent_notes() then
   lib.leases.unclaim(args.lease, job.id)
   lib.submits.postpone_submit(job, 0)
   lib.dependents.work_off_notes(true)

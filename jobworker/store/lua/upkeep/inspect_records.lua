@@ -42,6 +42,8 @@ local function is_waiting(job)
     return is_due(submits, job.id) or (job.lease and is_claimed(submits, job.id, job.lease))
   elseif lib.HAS_RUN[job.state] then
     return is_due(polls, job.id) or is_claimed(polls, job.id)
+  elseif job.held_back then
+    return call('SISMEMBER', key.waiting .. job.connection, job.id) == 1 and lib.fan_out_flaws.waits_with_reason(job)
   elseif job.waits_for then
     return waits_with_reason(job)
   elseif job.scheduler then
@@ -55,6 +57,8 @@ local function put_back(job)
     lib.submits.postpone_submit(job, 0)
   elseif lib.HAS_RUN[job.state] then
     lib.lanes.schedule('poll:' .. job.connection, job.id, now)
+  elseif job.held_back then
+    lib.fan_out_flaws.put_back(job)
   elseif job.waits_for then
     lib.upstream.begin_waiting(job)
     lib.records.save(job)
@@ -114,6 +118,7 @@ local function inspect(job)
   end
   check('set_aside', has(key.damaged, job.id), function() call('ZREM', key.damaged, job.id) end)
   check('unindexed', not is_indexed(job), add_to_indexes)
+  check('unindexed', job.item_of and lib.fan_out_flaws.is_misranked(job), lib.fan_out_flaws.rank_afresh)
   if not lib.ENDED[job.state] then
     check('no_timer', lacks_timer(job), lib.jobs.set_timer)
     check('no_timer', job.warn_at and not job.late and not has(key.late_timers, job.id), lib.late.set_late_timer)

@@ -44,7 +44,7 @@ local function drop(id)
   call('ZREM', key.ids, id)
   call('UNLINK', key.job .. id, key.spec .. id, key.outputs .. id, key.history .. id, key.attempts .. id,
     key.strays .. id, key.waiters .. id, key.revoked .. id, key.later_specs .. id, key.completed .. id,
-    key.on_end .. id)
+    key.on_end .. id, key.for_each .. id, key.items .. id, key.item .. id)
 end
 
 -- Workers sweep every tick, and stand in for beat after two at most. A longer gap may hide a restore.
@@ -113,5 +113,6 @@ arm_later(lib.waiters.WAITER_LANE)
 arm_later(lib.notes.DEPENDENTS_LANE)
 arm_later(lib.decisions.DECISIONS_LANE)
 arm_later(lib.workflows.WORKFLOWS_LANE)
+arm_later(lib.fan_outs.FAN_OUTS_LANE)
 call('HSET', key.ticks, 'sweep', digits(now))
 return #old == DROPS or more_workflows or room == 0 or more_runs or more_timers
