@@ -142,6 +142,7 @@ class AsyncClient:
     strays = _converted(Client.strays, _strays)
     cancel_many = _converted(Client.cancel_many, _bulk)
     retry_many = _converted(Client.retry_many, _bulk)
+    _started_by_retry = _converted(Client._started_by_retry, _jobs)
     report = _plain(Client.report)
     audit = _plain(Client.audit)
     preview = _plain(Client.preview)

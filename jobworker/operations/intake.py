@@ -3,7 +3,7 @@
 import hashlib
 import re
 import secrets
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -179,8 +179,8 @@ class Intake:
                 raise _conflict(job, f"job {record.id}", place if len(jobs) > 1 else None)
         return records
 
-    def create_workflow(self, plan: Plan) -> str:
-        stored = self._store.workflows.create(*plan)
+    def create_workflow(self, plan: Plan, confined_to: Collection[str] | None = None) -> str:
+        stored = self._store.workflows.create(*plan, confined_to=confined_to)
         if stored.digest != plan.digest:
             raise KeyConflict(
                 f"the key {plan.head.key!r} belongs to workflow {stored.id}, which has other steps or "

@@ -194,7 +194,7 @@ class _WorkflowTarget(Target):
         if found and found.workflow and found.standing.digest == plan.digest:
             self._store.workflows.retry(found.workflow)
         else:
-            self._intake.create_workflow(plan)
+            self._intake.create_workflow(plan, self.schedule.connections)
 
     def _owner_of(self, key: str) -> _KeyOwner | None:
         found = self._store.workflows.find(key)

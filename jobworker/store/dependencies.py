@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import count, islice
+from typing import NamedTuple
 
 import msgspec
 
@@ -32,10 +33,17 @@ class Decision(msgspec.Struct, omit_defaults=True):
     error: str | None = None
 
 
+class _Dependent(NamedTuple):
+    id: str
+    runs_again: bool
+    """Whether a retry upstream would replace its result."""
+    may_come_back: bool
+    """It ended without a run, so even a retry that leaves the results downstream alone may start it."""
+
+
 class _Behind(msgspec.Struct):
     count: int
-    dependents: list[tuple[str, bool]] = []
-    """Each one's id, and whether a retry upstream would run it again."""
+    dependents: list[_Dependent] = []
 
 
 class Dependencies(Subject):
@@ -54,7 +62,12 @@ class Dependencies(Subject):
 
     def downstream(self, job_ids: Iterable[str], nearest: int | None = None) -> list[str]:
         """The ids of the jobs that a retry of these would run again, among the `nearest` behind them."""
-        return [job_id for job_id, runs_again in islice(self._behind(job_ids), nearest) if runs_again]
+        return [job.id for job in islice(self._behind(job_ids), nearest) if job.runs_again]
+
+    def started_by_retry(self, job_ids: Iterable[str], *, downstream: bool) -> list[str]:
+        """As `downstream`, and also those that may come back. Workflows' ids may be among them."""
+        behind = self._behind(job_ids, only_comebacks=not downstream)
+        return [job.id for job in behind if job.runs_again or job.may_come_back]
 
     def clear_to_start(
         self, lease: str, job: Record, seen: Sequence[Record] = (), filled: bytes | None = None
@@ -79,17 +92,17 @@ class Dependencies(Subject):
         except JobNotFound:  # Retention may drop a job while its links are followed.
             return {}
 
-    def _behind(self, job_ids: Iterable[str]) -> Iterator[tuple[str, bool]]:
+    def _behind(self, job_ids: Iterable[str], *, only_comebacks: bool = False) -> Iterator[_Dependent]:
         ahead, seen = deque(job_ids), set[str]()
         while ahead:
             batch = [ahead.popleft() for _ in range(min(len(ahead), _JOBS_A_CALL))]
-            for job_id, runs_again in self._dependents(batch):
-                if job_id not in seen:
-                    seen.add(job_id)
-                    ahead.append(job_id)
-                    yield job_id, runs_again
+            for job in self._dependents(batch):
+                if job.id not in seen and (job.may_come_back or not only_comebacks):
+                    seen.add(job.id)
+                    ahead.append(job.id)
+                    yield job
 
-    def _dependents(self, ids: Sequence[str]) -> Iterator[tuple[str, bool]]:
+    def _dependents(self, ids: Sequence[str]) -> Iterator[_Dependent]:
         limit = _LINKS_A_CALL // len(ids)
         for first in count(0, limit):
             page = self._read_behind(ids, first, limit)

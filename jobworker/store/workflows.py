@@ -5,13 +5,13 @@ workflow. Whoever finds a committed workflow with pages left makes their jobs, w
 """
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from itertools import groupby
 from typing import Literal, NamedTuple, TypeVar, get_args
 
 import msgspec
 
-from jobworker.errors import ScriptError, StoreUnavailable
+from jobworker.errors import InvalidOption, ScriptError, StoreUnavailable
 from jobworker.job import Milliseconds, Slice, State, cancel_rank
 from jobworker.store.firings import Firing, Overtaken
 from jobworker.store.jobs import Jobs, NewJob
@@ -102,6 +102,7 @@ class _Stored(msgspec.Struct):
     changed_at: int
     late: bool
     stop: str | None = None
+    shares_key: bool = False
 
 
 class _Duty(msgspec.Struct):
@@ -128,8 +129,13 @@ class Workflows(Subject):
         jobs: Sequence[NewStep],
         firing: Firing | None = None,
         options: WorkflowOptions | None = None,
+        confined_to: Collection[str] | None = None,
+        hidden: Sequence[str] = (),
     ) -> Committed:
-        """Each job must stand behind its upstream jobs. Where the key is taken, gives that workflow."""
+        """Each job must stand behind its upstream jobs. Where the key is taken, gives that workflow.
+
+        One that reaches beyond the connections `confined_to` is passed over, and the two then share the key.
+        """
         pages = list(in_weighed_batches(jobs, _JOBS_A_PAGE, _BYTES_A_PAGE, lambda step: step.size))
         for number, page in enumerate(pages):
             self._add_page(head.id, number, Text(msgspec.msgpack.encode(page)))
@@ -137,7 +143,7 @@ class Workflows(Subject):
         names = {way.connection for step in jobs for way in step.job.slices or [Slice(step.connection)]}
         slices, options = list(map(Slice, sorted(names))), options or WorkflowOptions()
         committed = self._commit(
-            head.id, *texts, digest, len(pages), _PATIENCE, slices, options, head.key, firing
+            head.id, *texts, digest, len(pages), _PATIENCE, slices, options, hidden, head.key, firing
         )
         if committed is None:
             raise StoreUnavailable(
@@ -146,6 +152,14 @@ class Workflows(Subject):
         if not committed.id:
             raise Overtaken
         self.make_jobs(committed.id)
+        if (
+            committed.digest != digest
+            and confined_to is not None
+            and self._is_beyond(committed.id, confined_to)
+        ):
+            return self.create(
+                head, digest, steps, jobs, firing, options, confined_to, [*hidden, committed.id]
+            )
         return committed
 
     def make_jobs(self, workflow_id: str) -> None:
@@ -173,7 +187,13 @@ class Workflows(Subject):
         return self._with_jobs(self._read_workflow(id=workflow_id))
 
     def find(self, key: str) -> WorkflowSnapshot | None:
-        return self._with_jobs(self._read_workflow(key=key))
+        stored = self._read_workflow(key=key)
+        if stored and stored.shares_key:
+            raise InvalidOption(
+                f"workflows on different connections have the key {key!r}. Name one by its id, which "
+                "`jobworker workflow list` shows."
+            )
+        return self._with_jobs(stored)
 
     def newest_first(self, since: int | None = None) -> Iterator[Head]:
         return (head for _, head in self.in_order(since))
@@ -222,6 +242,13 @@ class Workflows(Subject):
         own = (job for job in bad if job.error_kind != "upstream" and not job.skipped)
         return self._jobs.retry_many([(job.id, job.sequence) for job in own])
 
+    def _is_beyond(self, workflow_id: str, connections: Collection[str]) -> bool:
+        """One that has just been dropped, or cannot be read, is in nobody's sight."""
+        found = self.readable(workflow_id)
+        return not found or not all(
+            job.record.connections.issubset(connections) for job in found.jobs.values()
+        )
+
     def _listed(self, since: int | None, before: str | None) -> Iterator[tuple[str, str, bytes]]:
         while (page := self._list_workflows(since, before)).orders:
             yield from zip(page.ids, page.orders, page.heads, strict=True)
@@ -261,6 +288,7 @@ class Workflows(Subject):
         patience: int,
         slices: list[Slice],
         options: WorkflowOptions,
+        hidden: Sequence[str],
         key: str | None = None,
         firing: Firing | None = None,
     ) -> Committed | None: ...

@@ -1,6 +1,6 @@
 """Records what the code under test submits, and compares it with what a test expects."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import dataclass, replace
 from threading import RLock
@@ -89,9 +89,9 @@ class RecordingIntake(Intake):
                     self.submitted.setdefault(job.id, replace(prepared[1], id=job.id))
             return records
 
-    def create_workflow(self, plan: Plan) -> str:
+    def create_workflow(self, plan: Plan, confined_to: Collection[str] | None = None) -> str:
         with self._lock:
-            workflow_id = super().create_workflow(plan)
+            workflow_id = super().create_workflow(plan, confined_to)
             prepared = [replace(self._prepared.pop(id(step.job))[1], id=step.job.id) for step in plan.jobs]
             if workflow_id == plan.head.id:
                 self.submitted |= {job.id: job for job in prepared}

@@ -13,6 +13,7 @@ from jobworker.client.client import Client
 from jobworker.client.diagnosis import Diagnosis
 from jobworker.client.report import Report
 from jobworker.client.threads import Threads
+from jobworker.config.schedule import LABEL
 from jobworker.errors import JobNotFound, KeyConflict, WorkflowNotFound, suggest
 from jobworker.job import Action, Json, State, Stray
 from jobworker.operations.backfill import BackfillReport
@@ -59,6 +60,8 @@ class Operations:
             result = await getattr(workflow, verb.name)(**arguments)
         else:
             await self._check_name(verb.subject, name)
+            if verb.starts_runs and any(arguments.values()):  # With none, a schedule is fired for now.
+                await self._check_past_times(name)
             result = await getattr(self._client, verb.name)(name, **arguments)
         self._log(verb, name)
         return result, others
@@ -134,7 +137,9 @@ class Operations:
         self._permissions.check_labels(options.get("labels"))
         checked = await _checks.run(self._permissions.checked_workflow, definition, params)
         await self._check_upstream((options.get("after") or {}).values())
-        workflow = await self._client.submit_workflow(checked, params, **options)
+        workflow = await self._client.submit_workflow(
+            checked, params, confined_to=self.caller.connections, **options
+        )
         if not workflow.is_new and not self._permissions.sees_workflow(workflow):
             raise _taken(workflow.key)
         self._log(VERBS[Client.submit_workflow], workflow.id)
@@ -183,7 +188,8 @@ class Operations:
         self.caller.require(verb.role, f"The action {verb.name!r}")
 
     def _log(self, verb: Verb, name: str) -> None:
-        log.info("%s %s: %s with the token %s", verb.subject, name, verb.done, self.caller.name)
+        way = "by" if self.caller.is_person else "with the token"
+        log.info("%s %s: %s %s %s", verb.subject, name, verb.done, way, self.caller.name)
 
     async def _check_name(self, subject: str, name: str) -> None:
         if subject == "schedule":
@@ -201,8 +207,9 @@ class Operations:
             self._permissions.check_specs((connection, spec) for connection in job.connections)
             after = await job.after()
             await self._check_upstream(after[reference.name] for reference in references_in(spec, after))
-        others = await job.downstream() if arguments.get("downstream", True) else []
-        return self._permissions.own_downstream(others)
+        downstream = arguments.get("downstream", True)
+        await self._check_retry([job] if job.state.ended else [], downstream=downstream)
+        return list(filter(self._permissions.sees_job, await job.downstream())) if downstream else []
 
     async def _check_running_steps(self, steps: Collection[AsyncJob]) -> None:
         self._permissions.check_starting(name for job in steps for name in job.connections)
@@ -224,7 +231,21 @@ class Operations:
     async def _check_downstream(self, jobs: Iterable[AsyncJob]) -> None:
         """For a retry of those of the jobs that have ended badly."""
         bad = [job for job in jobs if job.state != State.SUCCEEDED and not job.skipped]
-        self._permissions.own_downstream((await self._client.retry_many(bad, dry_run=True)).downstream)
+        await self._check_retry([job for job in bad if job.state.ended], downstream=True)
+
+    async def _check_retry(self, jobs: Iterable[AsyncJob], *, downstream: bool) -> None:
+        """What runs behind these jobs must be the caller's to start."""
+        if self.caller.is_confined or not self.caller.has("admin"):
+            others = await self._client._started_by_retry([job.id for job in jobs], downstream)
+            self._permissions.check_started_by_retry(others)
+
+    async def _check_past_times(self, schedule: str) -> None:
+        """To fire a time that has ended badly is to retry its job."""
+        if self.caller.is_confined:
+            ended = [state for state in State if state.ended and state != State.SUCCEEDED]
+            await self._check_downstream(
+                await self._client.list(state=ended, labels={LABEL: schedule}, limit=None)
+            )
 
     async def _check_upstream(self, job_ids: Iterable[str]) -> None:
         """A spec can copy the outputs of the jobs that it runs after."""

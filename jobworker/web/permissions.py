@@ -10,7 +10,7 @@ from jobworker.client.async_workflow import AsyncWorkflow
 from jobworker.config import Config
 from jobworker.config.schedule import LABEL
 from jobworker.errors import UsageError
-from jobworker.job import CLEAN_UPS, Action, Json
+from jobworker.job import Action, Json
 from jobworker.operations.connections import Connections
 from jobworker.operations.tables import Tables
 from jobworker.operations.verbs.job import JobView
@@ -58,17 +58,14 @@ class Permissions:
         self._caller.require_connections(named)
         return filters | {"connection": named or self._caller.connections}
 
-    def own_downstream(self, jobs: Sequence[AsyncJob]) -> list[AsyncJob]:
-        """A retry may run a hidden job again only if that is a clean-up, which is to follow every ending."""
-        others = [job for job in jobs if job.when not in CLEAN_UPS]
-        if not all(map(self.sees_job, others)):
+    def check_started_by_retry(self, jobs: Sequence[AsyncJob]) -> None:
+        if not all(map(self.sees_job, jobs)):
             raise Problem(
                 403,
-                "This would also run a job again on a connection that this token is not for. Retry only "
-                "the one job, with downstream set to false, or use another token.",
+                "This would also start a job on a connection that this token is not for. Use another token. "
+                "If that job has run already, you can leave it alone, with downstream set to false.",
             )
-        self.check_starting(name for job in others for name in job.connections)
-        return list(filter(self.sees_job, jobs))
+        self.check_starting(name for job in jobs for name in job.connections)
 
     def own_stats(self, stats: Stats) -> Stats:
         """Sinks, workers and the totals are about all connections, so only a token for all gets them."""

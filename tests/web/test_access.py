@@ -1,10 +1,13 @@
 """Tokens, roles, a token's connections, and what only an admin may send."""
 
+import json
 import sys
 
 import pytest
 
+from jobworker import InvalidOption
 from tests.support.site import TOKENS
+from tests.support.waiting import eventually
 from tests.web.replies import ids, problem
 
 JOBS, WORKFLOWS = "/api/v1/jobs", "/api/v1/workflows"
@@ -158,9 +161,44 @@ def test_a_token_cannot_copy_another_connections_outputs(rig, site):
 def test_a_key_does_not_give_away_another_connections_job(rig, serve, databricks):
     rig.connect("payroll", databricks)
     site, elsewhere = serve(), {"slices": [{"connection": "payroll"}]}
-    for path, theirs, ours in [(JOBS, ETL | elsewhere, ETL), (WORKFLOWS, flow(ETL | elsewhere), flow(ETL))]:
-        assert site.post(path, theirs | {"key": "k"}).status_code == 201
-        problem(site.post(path, ours | {"key": "k"}, token="etl-only"), 409)
+    assert site.post(JOBS, ETL | elsewhere | {"key": "k"}).status_code == 201
+    problem(site.post(JOBS, ETL | {"key": "k"}, token="etl-only"), 409)
+
+
+def test_workflows_keys_do_not_collide_between_tokens_that_cannot_see_each_other(rig, serve):
+    site = serve(
+        tokens=TOKENS | {"ml-only": {"secret": "secret-of-ml-only", "role": "submit", "connections": ["ml"]}}
+    )
+
+    def submit(token, *steps):
+        definition = {"name": "flow", "steps": {f"step{n}": step for n, step in enumerate(steps)}}
+        return site.post(WORKFLOWS, {"definition": definition, "key": "k"}, token=token)
+
+    made = [submit("admin", ETL, ML), submit("etl-only", ETL), submit("ml-only", ML)]
+    assert [reply.status_code for reply in made] == [201] * 3
+    both, etl, ml = (reply.json()["id"] for reply in made)
+    again = [submit("admin", ETL, ML), submit("etl-only", ETL), submit("admin", ETL), submit("ml-only", ML)]
+    assert [(reply.status_code, reply.json()["id"]) for reply in again] == [
+        (200, each) for each in (both, etl, etl, ml)
+    ]
+    assert etl in problem(submit("etl-only", ETL, ETL), 409)
+    problem(submit("admin", ML, ML), 409)
+    assert len(rig.client.list_workflows(key="k")) == 3
+    with pytest.raises(InvalidOption, match="Name one by its id"):
+        rig.store.workflows.find("k")
+
+    rig.client.get_workflow(etl).cancel()
+    rig.config["retention"] = 0.001
+    engine = rig.engine()
+    eventually(lambda: (engine.sweep(), len(rig.client.list_workflows()))[1] == 2)
+    assert (submit("ml-only", ML).json()["id"], submit("etl-only", ETL, ETL).status_code) == (ml, 201)
+
+
+def test_a_token_cannot_take_the_key_of_a_schedule_that_it_does_not_see(rig, serve, tmp_path):
+    (file := tmp_path / "flow.json").write_text(json.dumps(flow(ML)["definition"]))
+    rig.config["schedules"] = {"nightly": {"cron": "@daily", "key": "k", "workflow": str(file)}}
+    ours = serve().post(WORKFLOWS, flow(ETL) | {"key": "k"}, token="etl-only").json()
+    assert rig.client.fire("nightly").id != ours["id"]
 
 
 @pytest.mark.parametrize(

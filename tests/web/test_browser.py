@@ -141,4 +141,4 @@ def test_a_page_outlasts_restarts_of_the_server_and_of_redis(page, needs_redis_s
 
         site.stop()
         serve({"port": site.port}, redis_url=redis.url, tokens={"reader": {"secret": "a-rotated-secret"}})
-        expect(contact).to_contain_text("You are signed out.")
+        expect(page.get_by_role("heading", name="Sign in")).to_be_visible()

@@ -51,11 +51,47 @@ def test_a_token_runs_no_hidden_job_again(rig, site, submit):
     assert (hidden.refresh().state, hidden.attempt) == ("succeeded", 1)
 
 
-def test_a_hidden_clean_up_runs_again_and_is_not_named(site, submit):
+def test_nor_a_hidden_clean_up(site, submit):
     first = submit("etl")
-    hidden = submit("ml", after=first, when="ended")
-    assert site.post(f"/api/v1/jobs/{first.id}/retry", token="etl-only").json()["downstream"] == []
-    assert hidden.wait(30).attempt == 2
+    hidden, path = submit("ml", after=first, when="ended"), f"/api/v1/jobs/{first.id}/retry"
+    problem(site.post(path, token="etl-only"), 403)
+    assert site.post(path, {"downstream": False}, token="etl-only").json()["downstream"] == []
+    assert (first.wait(30).attempt, hidden.refresh().attempt) == (2, 1)
+
+
+@pytest.mark.parametrize(("token", "connection"), [("etl-only", "ml"), ("submitter", "here")])
+def test_a_token_revives_no_job_that_it_could_not_submit(rig, serve, token, connection):
+    rig.config["connections"]["here"] = {"kind": "shell"}
+    site, client, etl = serve(), rig.client, {"connection": "etl", "spec": SPECS["etl"]}
+    flow = client.submit_workflow({"name": "flow", "steps": {"load": etl}})
+    first = client.submit("etl", SPECS["etl"], key="k")
+    between = client.submit("etl", SPECS["etl"], after=first)
+    spec = SPECS.get(connection, {"command": ["true"]})
+    behind = [client.submit(connection, spec, after=each) for each in (between, flow)]
+    client.cancel_many([first, flow.jobs["load"]])
+    while client.store.dependencies.work_off_notes():
+        pass
+
+    for path, body in [
+        (f"/jobs/{first.id}/retry", {}),
+        (f"/jobs/{first.id}/retry", {"downstream": False}),
+        ("/jobs", etl | {"key": "k", "on_existing": "rerun"}),
+        (f"/jobs/{flow.jobs['load'].id}/retry", {"downstream": False}),
+        (f"/workflows/{flow.id}/retry", None),
+    ]:
+        problem(site.post(f"/api/v1{path}", body, token=token), 403)
+    assert [job.refresh().error_kind for job in behind] == ["upstream"] * 2
+    assert site.post(f"/api/v1/jobs/{first.id}/retry").ok
+    assert behind[0].refresh().state == "queued"
+
+
+def test_nor_by_firing_a_past_time_again(rig, serve):
+    rig.config["schedules"] = {"nightly": {"connection": "etl", "spec": SPECS["etl"], "cron": "@daily"}}
+    site, first = serve(), rig.client.fire("nightly", at="2020-01-01").cancel()
+    hidden = rig.client.submit("ml", SPECS["ml"], after=first)
+    for query, status in (("?at=2020-01-01", 403), ("", 303)):
+        reply = site.post(f"/schedules/nightly/fire{query}", token="etl-only", headers=OWN_FORM)
+        assert (reply.status_code, hidden.refresh().error_kind) == (status, "upstream")
 
 
 def test_a_workflows_retry_runs_no_hidden_job_again(rig, site, submit):

@@ -1,6 +1,6 @@
 """The verbs that make jobs and workflows, get and watch them, or change many at once."""
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import Any, Unpack
 
 from jobworker.config import Config
@@ -57,13 +57,15 @@ class JobVerbs:
         key: str | None = None,
         labels: Mapping[str, str] | None = None,
         after: AfterLike = None,
+        confined_to: Collection[str] | None = None,
     ) -> Workflow:
         """Store a workflow whole, or not at all. `definition` is a mapping, or a YAML or JSON file's path.
 
         It starts once the jobs and workflows of `after` have succeeded.
+        `confined_to` names connections. A workflow with a step on any other does not count as having `key`.
         """
         plan = self._intake.check_workflow(definition, params, key, labels, after=after)
-        stored = self._intake.create_workflow(plan)
+        stored = self._intake.create_workflow(plan, confined_to)
         return Workflow(self, read(self.store, stored), is_new=stored == plan.head.id)
 
     @Verb("job", "attached", role="admin")
@@ -110,6 +112,11 @@ class JobVerbs:
     def watch(self, jobs: Iterable[Job], timeout: DurationLike | None = None) -> Iterator[Job]:
         """Each job as it is now, then again whenever it changes, until all have ended."""
         return follow(self._watch(jobs, timeout))
+
+    def _started_by_retry(self, job_ids: Iterable[str], downstream: bool) -> list[Job]:
+        """Every other job that a retry of these may start, for one who must be allowed to start them all."""
+        found = self.store.jobs.read(self.store.dependencies.started_by_retry(job_ids, downstream=downstream))
+        return [Job(self, each) for each in found if each]
 
     def _watch(self, jobs: Iterable[Job], timeout: DurationLike | None) -> Watch:
         return Watch(self.store, jobs, timeout, stand_in=self._stand_in)

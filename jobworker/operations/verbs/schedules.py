@@ -24,7 +24,14 @@ class ScheduleVerbs(JobVerbs):
         """The latest backfill of each schedule that has had one."""
         return self._timetable.backfills()
 
-    @Verb("schedule", "fired", role="admin", route="POST /schedules/{id}/fire", console_only=True)
+    @Verb(
+        "schedule",
+        "fired",
+        role="admin",
+        starts_runs=True,
+        route="POST /schedules/{id}/fire",
+        console_only=True,
+    )
     def fire(self, schedule: str, *, at: TimeLike | None = None) -> Job | Workflow:
         """Fire a schedule now, for the time `at`. A time that is active or has succeeded is not repeated."""
         target = self._timetable.target(schedule)
@@ -32,7 +39,7 @@ class ScheduleVerbs(JobVerbs):
         fired = target.fire_by_hand(time)
         return self.get_workflow(fired.id or "") if fired.workflow else self.get(fired.id or "")
 
-    @Verb("schedule", "backfilled", role="admin")
+    @Verb("schedule", "backfilled", role="admin", starts_runs=True)
     def backfill(
         self, schedule: str, start: TimeLike, end: TimeLike, *, max_active: int = 1, dry_run: bool = False
     ) -> list[PlannedTime]:

@@ -3,13 +3,14 @@ local count, dependents = 0, {}
 for _, upstream in ipairs(args.ids) do
   local whole = args.first == 0 and lib.awaited.awaited_whole(upstream)
   if whole then -- The caller then reads what is behind that.
-    dependents[#dependents + 1] = {whole, false}
+    dependents[#dependents + 1] = {whole, false, true}
   end
   for _, id in ipairs(call('ZRANGE', key.behind .. upstream, args.first, args.first + args.limit - 1)) do
     local job = lib.records.load(id)
     count = count + 1
     if job and call('ZSCORE', key.after .. id, upstream) then -- A rerun may have given it another `after`.
-      dependents[#dependents + 1] = {id, lib.dependents.has_result_to_replace(job)}
+      local never_ran = lib.ENDED[job.state] and (job.error_kind == 'upstream' or job.error_kind == 'skipped')
+      dependents[#dependents + 1] = {id, lib.dependents.has_result_to_replace(job), never_ran or false}
     end
   end
 end

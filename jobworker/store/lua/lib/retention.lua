@@ -65,9 +65,7 @@ function M.drop_workflow(id, cutoff)
   end
   if name then
     lib.firings.remember_key((parse(head) or {}).labels, name, id, not worst)
-  end
-  if name and call('GET', key.workflow_key .. name) == id then -- A later workflow of its time may have it.
-    call('DEL', key.workflow_key .. name)
+    lib.workflow_keys.replace_owner(name, id)
   end
   call('UNLINK', key.workflow .. id, key.steps .. id, key.unsuccessful .. id, key.on_end .. id, key.behind .. id)
   call('ZREM', key.workflows, id)

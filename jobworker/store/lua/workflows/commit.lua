@@ -4,10 +4,26 @@ local firing = args.firing
 if firing and lib.firings.is_overtaken(firing, args.id) then
   return {id = '', digest = ''}
 end
-local id = args.key and call('GET', key.workflow_key .. args.key) or args.id
-if firing and id == firing.replaces then
-  id = args.id -- It takes over the key too.
+
+-- Of the workflows that have the key: one with the same steps, or else any that the caller sees.
+local function owner_of_key()
+  local hidden, same, other = {}, nil, nil
+  for _, id in ipairs(args.hidden) do
+    hidden[id] = true
+  end
+  for _, id in ipairs(lib.workflow_keys.owners(args.key)) do
+    if firing and id == firing.replaces then
+      return nil -- The new one takes over its key too.
+    elseif call('HGET', key.workflow .. id, 'digest') == args.digest then
+      same = id
+    elseif not hidden[id] then
+      other = id
+    end
+  end
+  return same or other
 end
+
+local id = args.key and owner_of_key() or args.id
 if id ~= args.id then
   call('UNLINK', key.draft .. args.id)
   lib.lanes.unschedule(lib.workflows.WORKFLOWS_LANE, args.id)
@@ -33,7 +49,7 @@ elseif call('EXISTS', key.workflow .. id) == 0 then
   call('ZADD', key.workflow_ends, digits(now), id)
   if args.key then
     call('HSET', key.workflow .. id, 'key', args.key)
-    call('SET', key.workflow_key .. args.key, id)
+    lib.workflow_keys.replace_owner(args.key, firing and firing.replaces, id)
   end
   lib.lanes.schedule(lib.workflows.WORKFLOWS_LANE, id, now + args.patience)
 end

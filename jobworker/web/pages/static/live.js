@@ -24,7 +24,7 @@ async function read(address, patience = PATIENCE_MS) {
   const page = new DOMParser().parseFromString(await reply.text(), "text/html");
   localize(page);
   if (reply.ok) return { page };
-  if (reply.status === 401) return { problem: "You are signed out. Reload the page to sign in." };
+  if (reply.status === 401) location.reload(); // The form for signing in takes the page's place.
   return { problem: page.getElementById("detail")?.textContent ?? `The server answered ${reply.status}.` };
 }
 
@@ -63,7 +63,8 @@ const isAsking = () => document.querySelector(":popover-open") !== null;
 
 function show(page) {
   const wasProblem = document.getElementById("problem");
-  if (wasProblem || page.body.dataset.version !== document.body.dataset.version) return location.reload();
+  const differs = (name) => page.body.dataset[name] !== document.body.dataset[name];
+  if (wasProblem || differs("version") || differs("viewer")) return location.reload();
   document.title = page.title;
   for (const part of document.querySelectorAll("[data-live]")) updateChildren(part, page.getElementById(part.id));
 }
