@@ -44,10 +44,10 @@ class Inputs:
             raise InvalidSpec(f"{reference} has no value: job {self.ids[reference.name]} is no longer stored")
         if reference.field == "outputs":
             return _output(reference, record, self._outputs_of(record.id), may_be_null)
-        value = getattr(record, reference.field)
+        value = getattr(record, "outcome" if reference.field == "state" else reference.field)
         if value is None and not may_be_null:
             raise InvalidSpec(
-                f"{reference} has no value: job {record.id} ended as {record.state} with no run"
+                f"{reference} has no value: job {record.id} ended as {record.outcome} with no run"
             )
         return value
 
@@ -119,7 +119,7 @@ def _output(reference: Reference, record: Record, outputs: Json, may_be_null: bo
         if inner is None and not may_be_null:
             keys = range(len(value)) if isinstance(value, list) else value if isinstance(value, dict) else ()
             raise InvalidSpec(
-                f"{reference} has no value: job {record.id} ended as {record.state} with no output "
+                f"{reference} has no value: job {record.id} ended as {record.outcome} with no output "
                 f"{'.'.join(reference.path)!r}. {suggest(key, {*map(str, keys)} - {key})}"
             )
         value, path = inner, f"{path}.{key}"

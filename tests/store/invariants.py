@@ -331,7 +331,7 @@ class Judge:
             is_unmet = bool(states & (ENDED - MEETS[when]))
             is_skipped = is_quiet and not is_met and not is_unmet
             is_undecided = ("condition" in job or when == "failed") and "decided" not in job
-            assert not (is_undecided and job["state"] in ACTIVE) or "stale" in job, f"{id} runs undecided"
+            assert not (is_undecided and job["state"] in ACTIVE) or "stale" in job, f"{job} runs undecided"
             if job["state"] not in ENDED and self.before.get(id, job)["state"] not in ENDED:
                 dropped = set(upstream) & self.before.keys() - self.jobs.keys()
                 assert not dropped, f"{id} still needs {dropped}"

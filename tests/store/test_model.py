@@ -17,7 +17,7 @@ from jobworker.job import Slice
 from jobworker.store.jobs import NewJob, NewWaiter
 from jobworker.store.workflows import Head, NewStep, StoredStep, WorkflowOptions
 from tests.store.bench import EARLY_CONVOYS, Bench
-from tests.store.invariants import ENDED, Judge
+from tests.store.invariants import ENDED, Judge, was_decided_itself
 from tests.store.world import LEASE, MAX_ACTIVE, NO_PATROL, RETENTION, RULE_SETS, SINKS, World
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
@@ -49,7 +49,8 @@ new_jobs = st.fixed_dictionaries(
 )
 limits = st.fixed_dictionaries({"warn_after": durations, "deadline": durations})
 picks = st.integers(0, 11)
-upstreams = st.tuples(st.lists(picks, min_size=1, max_size=3), st.sampled_from(["succeeded", "ended"]))
+whens = st.sampled_from(["succeeded", "succeeded", "ended", "ended", "none_failed", "failed"])
+upstreams = st.tuples(st.lists(picks, min_size=1, max_size=3), whens)
 seeds = st.integers(0, 2**32)
 
 
@@ -82,6 +83,7 @@ class Fleet(RuleBasedStateMachine):
         if after:
             self.world.after[job.id] = ids, when = after
             job.run_after({id: id for id in ids}, when)
+            job.condition = self.world.dice.choice([None, None, "by chance"])
         waiter = NewWaiter(f"task-{job.id}", "{}", 4000) if waits else None
         for _ in range(times):
             self.store.jobs.create(connection, [(job, [b"{}"] * len(job.slices or [0]))], waiter)
@@ -189,8 +191,9 @@ class Fleet(RuleBasedStateMachine):
     def retry(self, pick, spec, dice):
         job = self.job(pick, lambda job: not job.get("attached"))
         queued = self.store.jobs.retry(job["id"], spec)
-        if job.get("error_kind") != "upstream" or "due:continue:dependents" not in self.judge.keys:
-            assert queued == (job.get("state") in ENDED and job.get("error_kind") != "upstream")
+        follows = job.get("error_kind") in ("upstream", "skipped")
+        if not follows or "due:continue:dependents" not in self.judge.keys:
+            assert queued == (job.get("state") in ENDED and (not follows or was_decided_itself(job)))
         self.go_on(dice)
 
     @rule(pick=picks, downstream=st.sampled_from([True, True, False]), dice=seeds)
@@ -419,6 +422,10 @@ GUARDS_OF_ORDER = {
     "a clean-up waits for all upstream": (
         ("lib/upstream", "elseif M.is_upstream_active(job) then", "elseif false then"),
         "starts beside a job upstream|not at all",
+    ),
+    "a skip is decided afresh": (
+        ("lib/dependents", "return verdict == (job.decided and", "return true or (job.decided and"),
+        "stays skipped",
     ),
     "a retry reaches what has run": (
         ("lib/dependents", "if not generation or", "if true or"),

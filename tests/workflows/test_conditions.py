@@ -112,6 +112,13 @@ def test_a_parameter_is_a_value_and_a_part_of_what_a_key_names(kit):
         submit(kit, steps, key="k")
 
 
+def test_a_join_takes_the_output_of_the_branch_that_ran(kit):
+    kit.script("etl", success({"n": 2}), name="b")
+    spec = {"n": {"$value": "after.b.outputs.n if after.a.state == 'skipped' else after.a.outputs.n"}}
+    join = {"after": ["a", "b"], "when": "none_failed", "spec": spec}
+    assert submit(kit, {"a": {"if": False}, "b": {}, "join": join}).wait().jobs["join"].spec == {"n": 2}
+
+
 @pytest.mark.parametrize(
     ("outputs", "complaint"),
     [
@@ -151,7 +158,7 @@ def test_a_mistake_is_refused_at_the_submit(kit, step, complaint):
         submit(kit, {"count": {}, "load": step})
 
 
-@pytest.mark.parametrize("by", ["cancel"])
+@pytest.mark.parametrize("by", ["cancel", "deadline"])
 def test_only_always_runs_after_the_workflow_is_stopped_and_once_the_work_has(kit, by):
     kit.script("etl", success(after=3600), name="work")
     steps = {when: {"after": "work", "when": when, "spec": {}} for when in ("ended", "failed", "always")}

@@ -11,7 +11,8 @@ end
 
 local function assign(job, order)
   local slice = lib.records.slices_of(job)[order.slice + 1]
-  local waiting = job.state == 'queued' and (job.ready_at or 0) <= now and not is_past(job.deadline_at)
+  local waiting = job.state == 'queued' and not job.waits_for and (job.ready_at or 0) <= now
+    and not is_past(job.deadline_at)
   local fits = slice and slice.connection == order.connection and lib.capacity.free_slots(order.connection) > 0
     and not is_limited(job, order.connection)
   if not (waiting and fits) or call('SADD', key.slots .. order.connection, order.slot) == 0 then
