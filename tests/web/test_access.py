@@ -196,9 +196,10 @@ def test_workflows_keys_do_not_collide_between_tokens_that_cannot_see_each_other
 
 def test_a_token_cannot_take_the_key_of_a_schedule_that_it_does_not_see(rig, serve, tmp_path):
     (file := tmp_path / "flow.json").write_text(json.dumps(flow(ML)["definition"]))
-    rig.config["schedules"] = {"nightly": {"cron": "@daily", "key": "k", "workflow": str(file)}}
-    ours = serve().post(WORKFLOWS, flow(ETL) | {"key": "k"}, token="etl-only").json()
-    assert rig.client.fire("nightly").id != ours["id"]
+    rig.config["schedules"] = {"nightly": {"cron": "@daily", "key": "${scheduled_date}", "workflow": str(file)}}
+    ours = serve().post(WORKFLOWS, flow(ETL) | {"key": "2020-01-01"}, token="etl-only").json()
+    fired = rig.client.fire("nightly", at="2020-01-01")
+    assert (fired.key, fired.id != ours["id"]) == (ours["key"], True)
 
 
 @pytest.mark.parametrize(

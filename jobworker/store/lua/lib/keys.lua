@@ -49,7 +49,7 @@ local key = {
   steps = prefix .. 'steps:',             -- + its id; sorted set: its jobs by order; past retention, bad ones by 0
   unsuccessful = prefix .. 'unsuccessful:', -- + its id; sorted set: its jobs that have not succeeded, worst first
   workflow_ends = prefix .. 'workflow-ends', -- sorted set: a workflow's id by when its retention counts from
-  workflow_key = prefix .. 'workflow-key:', -- + key; string: a workflow's id
+  workflow_key = prefix .. 'workflow-key:', -- + key; string: its workflows' ids, between spaces
   workflows = prefix .. 'workflows',      -- sorted set: a workflow's id by order
 
   -- While there is work to do.
