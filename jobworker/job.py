@@ -87,6 +87,7 @@ class OptionValues(TypedDict, total=False):
     on_existing: Annotated[
         Literal["return", "rerun"] | None, "With rerun, retry the key's job if it did not succeed."
     ]
+    approval: Annotated[str | None, "A question. The job waits until somebody approves it."]
     name: Annotated[str | None, "What to call the job."]
     labels: Annotated[Mapping[str, str] | None, "A label. Repeatable."]
     priority: Annotated[int | None, "A higher priority goes first."]
@@ -103,6 +104,7 @@ class OptionValues(TypedDict, total=False):
     retry_backoff: Annotated[float | None, "Make each wait this many times the last."]
     retry_max_delay: Annotated[DurationLike | None, "Wait no longer than this before a retry."]
     repair: Annotated[bool | None, "Retry only the failed parts, if possible."]
+    poke_interval: Annotated[DurationLike | None, "A failure means not yet: try again after this long."]
     dimensions: Annotated[
         Mapping[str, str | Sequence[str]] | Sequence[str] | None,
         "A need, for an outside scheduler. Repeatable.",
@@ -126,6 +128,7 @@ class StoredOptions(msgspec.Struct, kw_only=True, gc=False):
     retry_backoff: float = 1.0
     retry_max_delay: Milliseconds | None = None
     repair: bool = False
+    poke_interval: Milliseconds | None = None
     run_timeout: Milliseconds | None = None
     deadline: Milliseconds | None = None
     warn_after: Milliseconds | None = None
@@ -135,6 +138,9 @@ class StoredOptions(msgspec.Struct, kw_only=True, gc=False):
     """How they must end."""
     condition: str | None = None
     """A step's `if`, with the parameters written in."""
+    approval: str | None = None
+    only_asks: bool = False
+    """It is a step with no spec, which succeeds when it is approved."""
     after_delay: Milliseconds | None = None
     """The `delay` that it was given with `after`. It follows each later wait too."""
     digest: str | None = None
@@ -193,6 +199,10 @@ class Record(StoredOptions, kw_only=True, gc=False):
     """It now waits only for a worker to say whether it runs."""
     decided: bool = False
     """A worker has said so, from the inputs that it has now."""
+    question: str | None = None
+    """Its `approval` as filled in, while it waits for the answer."""
+    asked: str | None = None
+    """The `stamp` of the change in which it asked, for as long as that question or its answer counts."""
     later_delay: int | None = None
     """Its delay, which begins when that wait is over."""
     never_ready: bool = False
@@ -207,6 +217,10 @@ class Record(StoredOptions, kw_only=True, gc=False):
     """Until when a cancel call that had no answer may still arrive. No repair starts before."""
     retried: int = 0
     """How many of its retries it has used."""
+    last_poke: str | None = None
+    """Why a sensor's last poke said "not yet"."""
+    dropped_pokes: int = 0
+    """How many pokes are missing from its attempts and its history."""
     slice: int = 0
     slice_ends: int | None = None
     """When the wait for the present slice runs out."""
@@ -310,6 +324,8 @@ class Record(StoredOptions, kw_only=True, gc=False):
     """Failed tries in a row at the attempt's present stage."""
     run_ended: bool = False
     """Only the run's outputs or cause are still to be read, so `run_timeout` no longer applies."""
+    not_yet: bool = False
+    """It was a sensor's poke, so that its bad ending is no failure."""
     misses: int = 0
     """How often in a row the service has said that the run does not exist."""
     missing_since: int | None = None

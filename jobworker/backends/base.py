@@ -286,6 +286,12 @@ class Backend(ABC, Generic[SettingsT]):
         """
         return None
 
+    def discard_run(self, run: Run) -> None:
+        """Delete an ended run that `release_run` would leave, which is called next; safe to repeat.
+
+        It is a sensor's old poke, and a day has hundreds of them.
+        """
+
     @property
     def can_repair(self) -> bool:
         return self.offers("repair")

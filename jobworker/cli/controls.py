@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Sequence
 from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
@@ -120,6 +121,61 @@ def retry(
         views.show_states(jobs, as_json=as_json)
 
 
+@commands.command(rich_help_panel="Jobs", epilog=examples("approve 303a8ec2"))
+def approve(
+    job_id: JobId,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Let a job go on that waits for an answer."""
+    _answer("approve", job_id, config, dry_run=dry_run, yes=yes, as_json=as_json)
+
+
+@commands.command(rich_help_panel="Jobs", epilog=examples("reject 303a8ec2"))
+def reject(
+    job_id: JobId,
+    dry_run: DryRun = False,
+    yes: Yes = False,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """Cancel a job that waits for an answer, and the jobs that need it."""
+    _answer("reject", job_id, config, dry_run=dry_run, yes=yes, as_json=as_json)
+
+
+@commands.command(
+    rich_help_panel="Jobs",
+    epilog=examples("mark-succeeded 303a8ec2", "mark-succeeded 303a8ec2 --outputs result.json"),
+)
+def mark_succeeded(
+    job_id: JobId,
+    outputs: Annotated[
+        str | None, Option(metavar="FILE", help="Its outputs as JSON or YAML, or - for standard input.")
+    ] = None,
+    force: Annotated[bool, Option("--force", help="Also if its last run was not seen to end.")] = False,
+    dry_run: DryRun = False,
+    as_json: JsonOption = False,
+    config: ConfigOption = None,
+) -> None:
+    """End a failed or waiting job well, with no run, so that the jobs after it go on."""
+    from jobworker.cli import views
+    from jobworker.spec.files import Kind, read_file
+
+    kind = Kind("file of outputs", 'outputs are one object of keys and values, such as {"rows": 42}')
+    given = None if outputs is None else read_file(outputs, dict, kind)
+    with connect(config) as client:
+        job = get_one(client, job_id)
+        job._check_mark(force)
+        if job.state.ended and (again := job.downstream()):
+            tell(f"This also runs {counted(len(again))} downstream again:")
+            _preview(again)
+        if dry_run:
+            tell("Would mark it as succeeded. Nothing was changed.")
+        views.show_states([job if dry_run else job.mark_succeeded(given, force=force)], as_json=as_json)
+
+
 @commands.command(rich_help_panel="Incidents", epilog=examples("abandon 303a8ec2"))
 def abandon(
     job_id: JobId, yes: Yes = False, as_json: JsonOption = False, config: ConfigOption = None
@@ -162,6 +218,23 @@ def attach(
             views.show_json([job])
         else:
             print(job.id)
+
+
+def _answer(verb: str, job_id: str, config: Path | None, *, dry_run: bool, yes: bool, as_json: bool) -> None:
+    from jobworker.cli import views
+
+    with connect(config) as client:
+        job = get_one(client, job_id)
+        if refusal := job.why_no_answer:
+            raise WrongState(one_line(refusal))
+        tell(one_line(f"{job.name or job.id} asks: {job.question}"))
+        if dry_run:
+            tell(f"Would {verb} it. Nothing was changed.")
+        else:
+            if sys.stdin.isatty() and not yes:  # It may have asked anew since the message that led here.
+                _confirm(f"{verb.capitalize()} it?")
+            getattr(job, verb)()
+        views.show_states([job], as_json=as_json)
 
 
 def _one_by_one(jobs: Sequence["Job"], *, only: bool, repair: bool = False) -> None:

@@ -13,7 +13,7 @@ from rich.text import Text
 from jobworker.cli.tables import COLOURS, job_table
 from jobworker.cli.text import one_line, tell
 from jobworker.client import Job
-from jobworker.client.notes import note
+from jobworker.client.notes import how_to_answer, note
 from jobworker.job import OUTCOMES
 from jobworker.redaction import printable
 
@@ -50,6 +50,7 @@ class Board:
         self._expected = len(self._jobs)
         self._ended: set[str] = set()
         self._lines: dict[str, str] = {}
+        self._asked: dict[str, int] = {}
         self._over = False
         self._live = (
             Live(console=self._console, get_renderable=self._render, redirect_stdout=False)
@@ -71,6 +72,12 @@ class Board:
 
     def update(self, job: Job) -> None:
         self._jobs[job.id] = job
+        if job.question and self._asked.get(job.id) != job.sequence:
+            self._asked[job.id] = job.sequence
+            self.say(
+                one_line(f"{job.name or job.id} waits for approval: {job.question}")
+                + f"\n{how_to_answer(job)}"
+            )
         if self._live:
             return
         if job.state.ended:

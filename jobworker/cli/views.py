@@ -6,7 +6,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from jobworker.cli.text import one_line, span, tell
-from jobworker.client.notes import attempt_error, full_note, headline, note, retry_policy
+from jobworker.client.notes import attempt_error, full_note, headline, how_to_answer, note, retry_policy
 from jobworker.redaction import printable
 
 if TYPE_CHECKING:
@@ -44,6 +44,7 @@ def show_status(job: "Job") -> None:
         "state": job.outcome,
         "cancel": "requested" if job.cancel_requested and not job.state.ended else None,
         "waiting for": job.waiting_for and one_line(job.waiting_for),
+        "question": job.question and f"{job.question}\n{how_to_answer(job)}",
         "stalled": job.stalled_reason,
         "workflow": job.workflow and f"{job.workflow}, step {job.step}",
         "scheduled": job.scheduled_time and _time(job.scheduled_time),
@@ -51,6 +52,7 @@ def show_status(job: "Job") -> None:
         "labels": one_line(" ".join(f"{key}={value}" for key, value in job.labels.items())),
         "priority": job.priority,
         "retries": job.retries and retry_policy(job),
+        "pokes every": job.poke_interval and span(job.poke_interval),
         "run timeout": job.run_timeout and span(job.run_timeout),
         "deadline": job.deadline and f"{span(job.deadline)}, at {_time(job.deadline_at)}",
         "warn after": job.warn_after and span(job.warn_after) + (", so it is late" if job.late else ""),

@@ -151,7 +151,9 @@ def show_plan(plan: "Plan") -> None:
         shown |= {"if": new.job.condition} if new.job.condition else {}
         if new.job.for_each:
             shown |= {"for_each": json.loads(new.job.for_each), "max_active": new.job.max_active}
-        print(json.dumps(shown | {"spec": json.loads(new.specs[0])}))
+        shown |= {"approval": new.job.approval} if new.job.approval else {}
+        shown |= {"poke_interval": new.job.poke_interval / 1000} if new.job.poke_interval else {}
+        print(json.dumps(shown | {"spec": None if new.job.only_asks else json.loads(new.specs[0])}))
     for option in ("warn_after", "deadline"):
         if limit := getattr(plan.options, option):
             tell(f"The workflow's {option} is {span(limit / 1000)}.")

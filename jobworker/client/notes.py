@@ -18,6 +18,10 @@ def full_note(job: JobView) -> str:
     return "; ".join(filter(None, (waits, note(job))))
 
 
+def how_to_answer(job: JobView) -> str:
+    return f"To answer: jobworker approve {job.id}, or jobworker reject {job.id}"
+
+
 def retry_policy(job: JobView) -> str:
     delay = span(job.retry_delay or 0)
     growing = f"after {delay}, then {job.retry_backoff:g} times as long each time"
@@ -33,7 +37,7 @@ def retry_policy(job: JobView) -> str:
 
 
 def attempt_error(attempt: Attempt) -> str:
-    first = headline(attempt.error)
+    first = "not yet: " * attempt.not_yet + headline(attempt.error)
     code = attempt.error_code or ""
     return first if code in first else f"{first} ({code})"
 

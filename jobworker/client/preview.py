@@ -33,6 +33,8 @@ def preview(connections: Connections, connection: str, spec: Json, values: Mappi
         submission = Submission(_STAND_IN_ID, 1, msgspec.json.decode(stored), options.name)
         requests.append(backend.preview(submission))
         warnings += [place + warning for warning in warnings_about(backend, submission.spec)]
+    if options.approval:
+        warnings.append(f"nothing is sent until somebody approves: {options.approval}")
     first = requests[0]
     return Request(first.method, redact(first.url), _masked(first.headers), _masked(first.body), warnings)
 

@@ -44,7 +44,7 @@ def _waits(job: Record, history: list[Change]) -> dict[int, tuple[int, int | Non
     for change in history:
         if change.state == State.QUEUED:
             # A job with `after` is queued anew when its upstream jobs have ended.
-            since = change.at_ms if since is None or job.after else since
+            since = change.at_ms if since is None or job.after or job.approval else since
             waits[change.attempt + 1] = since, None
             continue
         if change.state == State.SUBMITTING and since is not None:
@@ -54,4 +54,6 @@ def _waits(job: Record, history: list[Change]) -> dict[int, tuple[int, int | Non
 
 
 def _cause(record: Record) -> str | None:
-    return record.error_code or record.error_kind or record.state.value if record.state in FAILURES else None
+    if record.state not in FAILURES or record.not_yet:
+        return None
+    return record.error_code or record.error_kind or record.state.value

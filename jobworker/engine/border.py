@@ -1,15 +1,16 @@
 """Checks what a backend returns before any of it is stored, since a plugin may return anything."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from jobworker.backends.base import Found, Run, Status
 from jobworker.errors import JobworkerError
 from jobworker.job import State
+from jobworker.operations.outputs import MAX_OUTPUT_BYTES, fit_outputs
 from jobworker.redaction import excerpt
 from jobworker.store.outcomes import StoredRun
 
-MAX_OUTPUT_BYTES = 1024 * 1024
 _MOST_HANDLE_BYTES = 64 * 1024
 _MOST_ID_CHARACTERS, _URL_CHARACTERS, _WORD_CHARACTERS = 1000, 2000, 100
 _HELD_CHARACTERS, ERROR_CHARACTERS = 500, 4000
@@ -48,6 +49,12 @@ def packed(what: str, value: Any, most_bytes: int = MAX_OUTPUT_BYTES) -> str | N
     if len(text or "") > most_bytes:
         raise BadAnswer(what, value, "small enough to store")
     return text
+
+
+def stored_outputs(outputs: Any) -> str:
+    if not isinstance(outputs, Mapping):
+        raise BadAnswer("the run's outputs", outputs, "a mapping")
+    return fit_outputs(outputs)
 
 
 def checked_found(found: Any) -> Found | None:

@@ -34,7 +34,8 @@ class CancelLane(Lane[CancelOutcome]):
 
     def _do(self, turn: Turn, text: str, request: CancelRequest) -> list[CancelOutcome]:
         backend = self.connections.backend_at(self.name, request.endpoint or None)
-        call = {"look": self._look, "release": self._release}.get(request.kind, self._cancel)
+        calls = {"look": self._look, "release": self._release, "discard": self._discard}
+        call = calls.get(request.kind, self._cancel)
         done = call(backend, text, request)
         if not done.unanswered:
             turn.calls.succeeded()
@@ -44,7 +45,8 @@ class CancelLane(Lane[CancelOutcome]):
         if isinstance(error, JobNotFound):
             return [CancelOutcome(text)]
         cause = self.note_failure(turn, request.job_id, error, item=text)
-        problem = f"the run could not be {'released' if request.kind == 'release' else 'stopped'}: {cause}"
+        done = {"release": "released", "discard": "deleted"}.get(request.kind, "stopped")
+        problem = f"the run could not be {done}: {cause}"
         if not isinstance(error, Refused):
             return [CancelOutcome(text, problem, again_in=milliseconds(self.config.tick))]
         worth_repeating = request.kind == "stop" or isinstance(error, Denied)
@@ -74,6 +76,10 @@ class CancelLane(Lane[CancelOutcome]):
         return CancelOutcome(
             text, again_in=None if wait is None else milliseconds(max(wait, self.config.tick))
         )
+
+    def _discard(self, backend: Backend[Any], text: str, request: CancelRequest) -> CancelOutcome:
+        backend.discard_run(loaded_run(request.remote_id, request.handle))
+        return self._release(backend, text, request)
 
     def _find(self, backend: Backend[Any], request: CancelRequest) -> Found | None:
         spec = self.store.jobs.spec(request.job_id, request.slice)

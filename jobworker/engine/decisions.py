@@ -1,4 +1,4 @@
-"""Decides whether a job runs or is skipped, once the jobs that it runs after have ended."""
+"""Decides whether a job runs, asks or is skipped, once the jobs that it runs after have ended."""
 
 from collections.abc import Iterable
 
@@ -6,8 +6,11 @@ from jobworker.engine.circuit_breaker import describe
 from jobworker.engine.inputs import Inputs
 from jobworker.errors import InvalidSpec, JobNotFound, ScriptError
 from jobworker.job import FAILURES, Record
+from jobworker.redaction import excerpt
 from jobworker.spec.expressions import parse
-from jobworker.spec.references import references_of
+from jobworker.spec.options import MAX_QUESTION
+from jobworker.spec.params import as_text
+from jobworker.spec.references import fill_after, references_in, references_of
 from jobworker.store import Store
 from jobworker.store.dependencies import Decision
 from jobworker.store.jobs import SeenJob
@@ -38,7 +41,20 @@ def _decide(store: Store, job: Record) -> Decision:
                 decision.skip = f"its `if` is false: {job.condition[:200]}"
     except (InvalidSpec, JobNotFound, ScriptError) as error:  # One job's damage must not hold up the lane.
         decision.error = f"its condition cannot be checked: {describe(error)}"
+    if job.approval and not (decision.skip or decision.error):
+        _fill_question(store, job, decision)
     return decision
+
+
+def _fill_question(store: Store, job: Record, decision: Decision) -> None:
+    try:
+        ids = store.dependencies.after(job.id)
+        inputs = Inputs(store, ids, references_in(job.approval, ids))
+        decision.seen += [SeenJob(record.id, record.sequence) for record in inputs.seen]
+        question = fill_after(job.approval, ids, lambda each: as_text(inputs.value_of(each)), lambda *_: None)
+        decision.question = excerpt(question, MAX_QUESTION)
+    except (InvalidSpec, JobNotFound, ScriptError) as error:
+        decision.error = f"its question cannot be asked: {describe(error)}"
 
 
 def _has_failure(store: Store, job_ids: Iterable[str]) -> bool:

@@ -10,10 +10,9 @@ from typing import Any, NamedTuple
 
 from jobworker.backends.base import Backend, Run, Status
 from jobworker.backends.outputs import unavailable
-from jobworker.engine.border import ERROR_CHARACTERS, BadAnswer, checked_status
+from jobworker.engine.border import ERROR_CHARACTERS, BadAnswer, checked_status, stored_outputs
 from jobworker.engine.circuit_breaker import blame_for, describe
 from jobworker.engine.lane import Call, Lane
-from jobworker.engine.outputs import fit_outputs
 from jobworker.engine.turn import Turn
 from jobworker.errors import Denied, Refused, RunMissing, ServiceError, Throttled
 from jobworker.http import tries
@@ -217,7 +216,7 @@ class _Polls:
             setback = not isinstance(error, Throttled)
             return [Unseen(job.id, job.attempt, waiting, setback, run_ended=True, wait=seen.wait)]
         if seen.state == State.SUCCEEDED:
-            seen.outputs = fit_outputs(unavailable(problem))
+            seen.outputs = stored_outputs(unavailable(problem))
         else:
             cause = Backend.cause(backend, _run_of(job), checked_status(status))
             seen.error = excerpt(f"{cause} (no details: {problem})", ERROR_CHARACTERS)
@@ -277,7 +276,7 @@ def _run_of(job: Record) -> Run:
 def _add_details(seen: Seen, backend: Backend[Any], run: Run, status: Status) -> None:
     if seen.state == State.SUCCEEDED:
         outputs = backend.outputs(run, status)
-        seen.outputs = fit_outputs(outputs) if outputs else None
+        seen.outputs = stored_outputs(outputs) if outputs else None
     elif seen.state == State.CANCELLED:
         seen.error = checked_status(status).message or "the run was cancelled on the service"
     else:

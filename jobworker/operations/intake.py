@@ -19,7 +19,7 @@ from jobworker.spec import digest_of
 from jobworker.spec.checks import check_job
 from jobworker.spec.on_end import encode_on_end
 from jobworker.spec.options import Options, read_options, read_remote_id
-from jobworker.spec.workflow import WorkflowSource, read_workflow
+from jobworker.spec.workflow import NoSpec, WorkflowSource, read_workflow
 from jobworker.store import Store
 from jobworker.store.firings import Firing
 from jobworker.store.jobs import Entry, NewJob, NewWaiter
@@ -29,6 +29,9 @@ from jobworker.store.workflows import WorkflowOptions
 _ID_BYTES = 10
 OWN_ID = re.compile(f"[0-9a-f]{{{2 * _ID_BYTES}}}")
 """The id of a job, unless it has taken a Celery task's."""
+
+# A sensor whose file never comes must end, or nobody hears of it and its schedule skips every later time.
+_SENSORS_DEADLINE = 7 * 24 * 3600
 
 # The three that are left out have another shape in a record.
 _COPIED_OPTIONS = [
@@ -131,8 +134,10 @@ class Intake:
             raise InvalidOption(
                 "an attached run has no spec to submit, so it takes no retries, delay, slices or rerun"
             )
-        if checked.after:
-            raise InvalidOption("an attached run has started already, so it takes no after")
+        if checked.after or checked.approval:
+            raise InvalidOption("an attached run has started already, so it takes no after or approval")
+        if checked.poke_interval:
+            raise InvalidOption("an attached run has no spec to submit again, so it takes no poke_interval")
         run = f"{connection} {backend.settings.endpoint} {remote_id}"
         job = _new_job(connection, checked)
         job.on_end = self._on_end(checked)
@@ -154,7 +159,7 @@ class Intake:
     def _prepare(self, connection: str, spec: Json, options: Options) -> Entry:
         specs = check_job(self._connections.backend, connection, spec, options)
         job = _new_job(connection, options)
-        job.on_end = self._on_end(options)
+        job.on_end, job.only_asks = self._on_end(options), isinstance(spec, NoSpec)
         if self._is_caller:
             job.caller = Caller.this_process().as_json()
         if options.key:
@@ -237,6 +242,8 @@ def _new_job(connection: str, options: Options) -> NewJob:
     for name, default, is_duration in _COPIED_OPTIONS:
         if (value := getattr(options, name)) != default:  # Scripts expect a default to be left out.
             setattr(job, name, milliseconds(value) if is_duration else value)
+    if options.poke_interval and not options.deadline:
+        job.deadline = job.delay + milliseconds(_SENSORS_DEADLINE)
     if not options.retries:
         job.retry_delay = 0
     if options.retry_on != "any":

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from jobworker.errors import InvalidOption, Throttled, Unavailable
+from jobworker.errors import InvalidOption, RunMissing, Throttled, Unavailable
 from jobworker.job import Record, State
 from jobworker.operations.connections import Connections, loaded_run
 from jobworker.redaction import redact, without_colours
@@ -23,6 +23,8 @@ def log_pages(
         if attempt is None:
             # A repair writes to the log of the run that an earlier attempt made.
             attempts = [record for record in attempts if not record.repair_of]
+        elif cursors and all(record.attempt != attempt for record in attempts):
+            return  # It was a poke, and a later one has taken its place.
         else:
             attempts = [_numbered(attempts, attempt)]
             state = attempts[0].state
@@ -47,6 +49,13 @@ def _numbered(attempts: list[Record], number: int) -> Record:
     for record in attempts:
         if record.attempt == number:
             return record
+    if (
+        attempts
+        and isinstance(number, int)
+        and 0 < number < attempts[-1].attempt
+        and attempts[-1].poke_interval
+    ):
+        raise InvalidOption(f"poke {number} is no longer kept. The latest is {attempts[-1].attempt}.")
     choice = (
         f"Its latest is {attempts[-1].attempt}, and they count from 1." if attempts else "None has begun."
     )
@@ -57,7 +66,12 @@ def _new_pages(connections: Connections, record: Record, cursors: dict[int, obje
     backend = connections.backend_at(record.connection, record.endpoint)
     run = loaded_run(record.remote_id, record.handle, record.url)
     while True:
-        page = backend.logs(run, cursors.get(record.attempt))
+        try:
+            page = backend.logs(run, cursors.get(record.attempt))
+        except RunMissing:
+            if record.not_yet:  # The next poke has just ended, and this one was discarded.
+                return
+            raise
         cursors[record.attempt] = page.cursor
         if not page.lines:
             return

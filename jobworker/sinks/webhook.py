@@ -12,6 +12,7 @@ import msgspec
 from pydantic import Field, field_validator
 
 from jobworker.errors import CredentialError, TooLarge
+from jobworker.http.links import job_page
 from jobworker.job import Json, Record, timestamp
 from jobworker.redaction import conceal
 from jobworker.settings import Secret, one_or_many
@@ -73,6 +74,8 @@ class _Data(msgspec.Struct, omit_defaults=True, gc=False):
     workflow_name: str | None = None
     step: str | None = None
     scheduled_time: str | None = None
+    question: str | None = None
+    answer_url: str | None = None
 
 
 class _Event(msgspec.Struct, kw_only=True, gc=False):
@@ -92,7 +95,7 @@ class WebhookSink(Sink[WebhookSettings]):
         if len(changes) > 1 and not self.settings.batch:
             raise TooLarge("with batch = false, a call carries one event")
         source = f"jobworker/{self.namespace}"
-        events = [_event(change, source) for change in changes]
+        events = [_event(change, source, self.web_url) for change in changes]
         body = msgspec.json.encode(events if self.settings.batch else events[0])
         if len(body) > MAX_BODY_BYTES:
             raise TooLarge(f"a body of {len(body):,} bytes is over a webhook's limit of 1 MiB")
@@ -122,18 +125,18 @@ class WebhookSink(Sink[WebhookSettings]):
         return headers
 
 
-def _event(change: Record, source: str) -> _Event:
+def _event(change: Record, source: str, web_url: str | None) -> _Event:
     return _Event(
         id=change.change_id,
         source=source,
         type=f"jobworker.{change.about}.{change.event or change.state}",
         subject=change.id,
         time=timestamp(change.changed_at),
-        data=workflow_event_data(change) if change.about == "workflow" else _job_data(change),
+        data=workflow_event_data(change) if change.about == "workflow" else _job_data(change, web_url),
     )
 
 
-def _job_data(change: Record) -> _Data:
+def _job_data(change: Record, web_url: str | None) -> _Data:
     return _Data(
         id=change.id,
         sequence=change.sequence,
@@ -156,6 +159,8 @@ def _job_data(change: Record) -> _Data:
         workflow=change.workflow,
         workflow_name=change.workflow_name,
         step=change.step,
+        question=change.question,
+        answer_url=job_page(web_url, change.id) if change.question else None,
         scheduled_time=timestamp(change.scheduled_at) if change.scheduled_at else None,
     )
 

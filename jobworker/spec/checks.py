@@ -7,8 +7,8 @@ from jobworker.errors import InvalidSpec
 from jobworker.job import Json
 from jobworker.spec.options import Options
 from jobworker.spec.params import Params
-from jobworker.spec.references import Checks, check_params_keep_types, checked_spec, is_typed
-from jobworker.spec.workflow import Step
+from jobworker.spec.references import Checks, check_params_keep_types, checked_spec, is_typed, references_in
+from jobworker.spec.workflow import NoSpec, Step
 
 BackendOf = Callable[[str], Checks]
 
@@ -25,6 +25,12 @@ def check_job(backend_of: BackendOf, connection: str, spec: Json, options: Optio
     own_backend = backend_of(connection)  # An unknown one is an error even if every slice names another.
     options.check_effect()
     after = options.names
+    try:
+        references_in(options.approval, options.after or ())
+    except InvalidSpec as error:
+        raise InvalidSpec(f"approval: {error}") from None
+    if isinstance(spec, NoSpec):
+        return [b"{}" for _ in ways_of(connection, spec, options)]
     if not options.slices:
         return [checked_spec(own_backend, spec, after)]
     specs = []
@@ -38,7 +44,7 @@ def check_job(backend_of: BackendOf, connection: str, spec: Json, options: Optio
 
 def check_templates(backend_of: BackendOf, step: Step, options: Options, params: Params) -> None:
     """Check a step's specs as they were written, since `options` no longer shows where a parameter stood."""
-    ways = [] if options.slices else [(step.connection, step.spec)]
+    ways = [] if options.slices or step.only_asks else [(step.connection, step.spec)]
     slices = step.options.get("slices") or ()
     if any(map(is_typed, [slices, *slices])):
         raise InvalidSpec("$value cannot be a slice, or data would choose what runs. Use it for fields")

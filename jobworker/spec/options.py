@@ -11,6 +11,7 @@ from jobworker.settings import Dimensions, Duration, PositiveDuration, Table, ex
 from jobworker.spec.after import ids_by_name
 from jobworker.spec.on_end import check_on_end
 
+MAX_QUESTION = 2000
 _RETRY_POLICY = {"retry_on", "retry_backoff", "retry_max_delay", "repair"}
 
 _Text = Annotated[str, Field(min_length=1, max_length=500, strict=True)]
@@ -87,6 +88,8 @@ class Options(Table):
     """The longest wait before a retry."""
     repair: bool = Field(default=False, strict=True)
     """Have a retry run only the failed parts again, where the service can."""
+    poke_interval: PositiveDuration | None = None
+    """Makes it a sensor: a failed attempt means "not yet", and is repeated after this long."""
     priority: int = Field(default=0, ge=-(10**9), le=10**9, strict=True)
     """A higher priority goes first."""
     delay: Duration = 0.0
@@ -95,6 +98,8 @@ class Options(Table):
     """The jobs to wait for: an id, a list of them, or ids by the names that `${after.NAME...}` uses."""
     when: When = "succeeded"
     """How the jobs of `after` must end. With `always`, a cancel of its workflow leaves it to run."""
+    approval: Annotated[str, Field(min_length=1, max_length=MAX_QUESTION, strict=True)] | None = None
+    """A question. The job waits until somebody approves or rejects it."""
     name: _Text | None = None
     labels: Labels | None = None
     dimensions: Dimensions = ()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from graphlib import CycleError, TopologicalSorter
 from itertools import chain
@@ -54,6 +54,10 @@ def _filled_options(options: Json, params: Params) -> Json:
     }
 
 
+class NoSpec(dict[str, Any]):
+    """Stands for the spec of a step that is only a question, since an empty one may be a real job's."""
+
+
 @dataclass(frozen=True)
 class Step:
     connection: str
@@ -63,6 +67,7 @@ class Step:
     options: Json
     condition: str | None = None
     """Its `if`."""
+    only_asks: bool = False
 
     def condition_with(self, params: Params) -> str | None:
         return self.condition and read_expression(self.condition).bound("params", params.read).text
@@ -77,7 +82,7 @@ class Step:
             if isinstance(options.get(name), str):
                 with suppress(ValidationError):  # The check of the option says what is wrong.
                     options[name] = TypeAdapter(kind).validate_python(options[name])
-        return fill_params(self.spec, params), options
+        return NoSpec() if self.only_asks else fill_params(self.spec, params), options
 
 
 @dataclass(frozen=True)
@@ -189,7 +194,9 @@ def _definition(content: Mapping[str, Any], folder: Path | None) -> Definition:
         for name, value in top
         if name in Options.model_fields.keys() - {"name"} and value is not None
     }
-    return Definition(top.name, top.params or {}, {name: steps[name] for name in _in_order(steps)}, own)
+    return Definition(
+        top.name, top.params or {}, _placed({name: steps[name] for name in _in_order(steps)}), own
+    )
 
 
 def _written_out(table: Any, defaults: Json, spec_in: Callable[[str], Json]) -> Json:
@@ -197,6 +204,8 @@ def _written_out(table: Any, defaults: Json, spec_in: Callable[[str], Json]) -> 
     if not isinstance(table, Mapping):
         raise InvalidSpec("a step is an object with a connection and a spec")
     whole = {**defaults, **table}
+    if table.get("approval") and not table.keys() & {"connection", "spec", "spec_file", "for_each"}:
+        whole = {"connection": "", **whole, "spec": NoSpec()}
     if "when" not in table and table.get("after") is None:
         whole.pop("when", None)
     if isinstance(defaults.get("labels"), Mapping) and isinstance(table.get("labels"), Mapping):
@@ -242,7 +251,7 @@ def _step(name: str, table: Json, known: Mapping[str, Any]) -> Step:
         if other not in known:
             raise InvalidSpec(f"after: no step {other[:200]!r}. {suggest(other, known)}")
     condition = _condition(options.pop("if"), after) if "if" in options else None
-    return Step(connection, spec, after, options, condition)
+    return Step(connection, spec, after, options, condition, only_asks=isinstance(spec, NoSpec))
 
 
 def _condition(given: Any, after: Mapping[str, str]) -> str:
@@ -254,6 +263,19 @@ def _condition(given: Any, after: Mapping[str, str]) -> str:
     if not (condition.paths or isinstance(condition.strict(lambda _: None), bool)):
         raise InvalidSpec(f"if: {condition.text[:200]} is no condition. Leave out the inner quotes")
     return condition.text
+
+
+def _placed(steps: dict[str, Step]) -> dict[str, Step]:
+    """A question gets the connection of a step that it holds back. Those who may run that can answer."""
+    guarded: dict[str, str] = {}
+    first = next((step.connection for step in steps.values() if step.connection), "")
+    for name, step in reversed(steps.items()):
+        if step.only_asks and not step.connection:
+            if not first:
+                raise InvalidSpec("every step is only a question. Name a connection for them in defaults")
+            steps[name] = step = replace(step, connection=guarded.get(name, first))
+        guarded.update(dict.fromkeys(step.after.values(), step.connection))
+    return steps
 
 
 def _in_order(steps: Mapping[str, Step]) -> list[str]:

@@ -11,9 +11,9 @@ from jobworker.store.scripts import Seconds, Subject, script
 
 
 class CancelRequest(msgspec.Struct, array_like=True):
-    """A call to make: `stop` a job's own run, stop a `stray`, `look` a mark up, or `release` a run."""
+    """A call to make: `stop` a job's run or a `stray`, `look` a mark up, `release` or `discard` a run."""
 
-    kind: Literal["stop", "stray", "look", "release"]
+    kind: Literal["stop", "stray", "look", "release", "discard"]
     job_id: str
     attempt: int
     endpoint: str

@@ -31,6 +31,8 @@ class Decision(msgspec.Struct, omit_defaults=True):
     skip: str | None = None
     """Why it is skipped."""
     error: str | None = None
+    question: str | None = None
+    """Its `approval`, filled in."""
 
 
 class _Dependent(NamedTuple):

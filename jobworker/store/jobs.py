@@ -235,6 +235,17 @@ class Jobs(Subject):
         """With `release`, the backend is told that the job's run is no longer followed."""
         return self._abandon(job_id, _new_request(), release, seen)
 
+    def answer(self, job_id: str, sequence: int, *, yes: bool) -> bool:
+        """`sequence` is that of the change in which the job asked."""
+        return self._answer(job_id, _new_request(), sequence, yes)
+
+    def mark_succeeded(
+        self, job_id: str, outputs: str | None = None, *, force: bool = False, seen: int | None = None
+    ) -> bool:
+        """With `force`, also if the job has ended with a run that may be alive."""
+        text = Text(outputs.encode()) if outputs else None
+        return self._mark_succeeded(job_id, _new_request(), force, seen, text)
+
     def attach(self, job_id: str, remote_id: str, handle: Json | None = None) -> bool:
         packed = msgspec.json.encode(handle).decode() if handle else None
         return self._attach_run(job_id, remote_id, packed, _new_request())
@@ -294,6 +305,14 @@ class Jobs(Subject):
 
     @script("jobs/abandon")
     def _abandon(self, id: str, request: str, release: bool, seen: int | None) -> bool: ...
+
+    @script("jobs/answer")
+    def _answer(self, id: str, request: str, sequence: int, yes: bool) -> bool: ...
+
+    @script("jobs/mark_succeeded")
+    def _mark_succeeded(
+        self, id: str, request: str, force: bool, seen: int | None, outputs: Text | None = None
+    ) -> bool: ...
 
     @script("jobs/attach_run")
     def _attach_run(self, id: str, remote_id: str, handle: str | None, request: str) -> bool: ...

@@ -61,6 +61,7 @@ class Snapshot(NamedTuple):
             "scheduled_time": record.scheduled_at and timestamp(record.scheduled_at),
             "stalled_reason": self.stalled_reason,
             "waiting_for": self.waiting_for,
+            "question": record.question,
             **{name: (time := getattr(record, name)) and timestamp(time) for name in times},
             "spec": spec,
         }

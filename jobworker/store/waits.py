@@ -5,6 +5,9 @@ from typing import Literal
 import msgspec
 
 from jobworker.job import Record, State, timestamp
+from jobworker.redaction import excerpt
+
+_SAID_CHARACTERS = 200
 
 
 class Wait(msgspec.Struct, frozen=True):
@@ -27,10 +30,16 @@ def waiting_for(job: Record, wait: Wait | None, now: int) -> str | None:
     """`wait` is `None` for a job that has only just been stored."""
     if job.state != State.QUEUED or job.damaged:
         return None
+    # A job with nothing to wait for asks just after the record of its submit is taken.
+    if job.question or (job.waits_for and job.approval and not (job.after or job.condition)):
+        return f"approval: {excerpt(job.question or job.approval, _SAID_CHARACTERS)}"
     if job.waits_for:
         needed = "succeed" if job.when in (None, "succeeded") else "end"
         return job.waits_for if job.deciding or job.held_back else f"{job.waits_for} to {needed}"
     if job.ready_at and job.ready_at > max(now, job.changed_at):
+        if job.last_poke:
+            said = excerpt(job.last_poke, _SAID_CHARACTERS)
+            return f"its next poke, at {timestamp(job.ready_at)}. The last said: {said}"
         return f"its {'retry_delay' if job.retried else 'delay'}, until {timestamp(job.ready_at)}"
     if wait and wait.reason == "paused":
         return f"connection {job.connection} to be resumed"

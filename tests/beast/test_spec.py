@@ -9,8 +9,8 @@ from cryptography.fernet import Fernet
 from jobworker.backends.base import Submission
 from jobworker.backends.beast import Argument, Socket, beast_job
 from jobworker.demo.tables import toml_table
-from jobworker.engine.outputs import fit_outputs
 from jobworker.errors import InvalidSpec, Refused
+from jobworker.operations.outputs import fit_outputs
 from jobworker.simulators.server import Response
 
 

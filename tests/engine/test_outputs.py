@@ -5,8 +5,7 @@ import json
 import pytest
 
 from jobworker.backends.outputs import UNAVAILABLE, first_gap, unavailable
-from jobworker.engine.border import MAX_OUTPUT_BYTES
-from jobworker.engine.outputs import fit_outputs
+from jobworker.operations.outputs import MAX_OUTPUT_BYTES, fit_outputs
 from jobworker.redaction import conceal
 
 SECRET = "made-up-secret-of-the-outputs"

@@ -137,6 +137,9 @@ class KubernetesBackend(Backend[KubernetesSettings]):
     def release_run(self, run: Run) -> float | None:
         return lifecycle.release(self._api, *self._locate(run))
 
+    def discard_run(self, run: Run) -> None:
+        lifecycle.discard(self._api, *self._locate(run))
+
     def outputs(self, run: Run, status: Status) -> Json:
         collection, name = self._locate(run)
         return outputs_of(collection, status.raw, pods_of(self._api, collection, name))

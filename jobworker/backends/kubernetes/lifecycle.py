@@ -90,6 +90,11 @@ def release(api: Api, collection: Collection, name: str) -> float | None:
         raise Denied(str(error)) from None
 
 
+def discard(api: Api, collection: Collection, name: str) -> None:
+    """If it still has our finalizer, it goes when it is released."""
+    _change(api, collection, name, lambda found, _: delete_with_pods(api, collection, found))
+
+
 def delete_with_pods(api: Api, collection: Collection, found: Object) -> None:
     """Without a policy, a Job's pods would be left running."""
     options = {"propagationPolicy": "Foreground", "preconditions": {"uid": found.metadata.uid}}

@@ -1,20 +1,22 @@
 """A job, as application code sees it."""
 
+import json
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Annotated, Protocol, Self
 
 from jobworker.backends.base import Node, Submission
-from jobworker.backends.outputs import whole
+from jobworker.backends.outputs import first_gap, whole
 from jobworker.config import Config
 from jobworker.errors import InvalidOption, JobFailed, JobNotFound, ScriptError, WaitTimeout, WrongState
 from jobworker.job import CANNOT_STOP, Change, DurationLike, Json, Record, State, Stray, moment
 from jobworker.operations.connections import Connections, loaded_run
 from jobworker.operations.filters import named_states
 from jobworker.operations.logs import log_pages
+from jobworker.operations.outputs import fit_outputs
 from jobworker.operations.repair import check_repair
 from jobworker.operations.verbs import Seen, Verb
 from jobworker.spec.for_each import MAX_ITEMS
@@ -44,6 +46,8 @@ class Attempt:
     repair: bool = False
     """Whether it ran the failed parts of an earlier attempt's run again."""
     connection: str = ""
+    not_yet: bool = False
+    """Whether it was a sensor's poke that ended badly, which is no failure."""
 
 
 class JobView:
@@ -162,6 +166,11 @@ class JobView:
         return self._record.repair
 
     @property
+    def poke_interval(self) -> float | None:
+        """The seconds between a sensor's pokes. `None` for any other job."""
+        return _seconds(self._record.poke_interval)
+
+    @property
     def run_timeout(self) -> float | None:
         """The seconds that one attempt may run."""
         return _seconds(self._record.run_timeout)
@@ -253,6 +262,11 @@ class JobView:
         return self._snapshot.waiting_for
 
     @property
+    def question(self) -> str | None:
+        """Its `approval` with the references filled in, while it waits for the answer."""
+        return self._record.question
+
+    @property
     def created_at(self) -> datetime:
         return moment(self._record.created_at)
 
@@ -288,6 +302,30 @@ class JobView:
         if not self.state.ended:
             return f"job {self.id} is {self.state}. Only an ended job can be retried: cancel it first."
         return None
+
+    @property
+    def why_no_answer(self) -> str | None:
+        """What rules out `approve` and `reject`."""
+        record = self._record
+        if record.question:
+            return None
+        if not record.approval:
+            return f"job {self.id} has no `approval`, so it asks nothing."
+        if record.asked or record.state != State.QUEUED:
+            return f"job {self.id} is {self.state}, and no longer waits for an answer. Its history says why."
+        return f"job {self.id} has not asked yet: it waits for {self.waiting_for}. Answer once it has."
+
+    @property
+    def why_no_mark(self) -> str | None:
+        """What rules out `mark_succeeded`, with or without `force`."""
+        if self.state == State.SUCCEEDED:
+            return f"job {self.id} has succeeded already."
+        if self.state == State.QUEUED and self._record.items:
+            return f"job {self.id} has items that may be running. Cancel it first, or mark those."
+        if self.state == State.QUEUED or self.state.ended:
+            return None
+        remedy = "Wait until it has stopped" if self.cancel_requested else "Cancel it first"
+        return f"job {self.id} is {self.state}, so its run may be alive. {remedy}."
 
     @property
     def is_blocked(self) -> bool:
@@ -417,6 +455,8 @@ class Job(JobView):
         if repair:
             check_repair(self._client.connections, self._record)
         corrected = None
+        if spec is not None and self._record.only_asks:
+            raise InvalidOption(f"job {self.id} is only a question, so it takes no spec")
         if spec is not None:
             after = [*self.after(), *([ITEM] if self._record.fans_out or self.item_of else [])]
             corrected = checked_spec(self._client.connections.backend(self.connection), spec, after)
@@ -436,6 +476,39 @@ class Job(JobView):
                 "also retries the jobs that run after it."
             )
         self._after(queued, "It was not retried, since it has just changed or its record is damaged.")
+        warn_of_completed_tasks([self])
+        return self
+
+    @Verb("job", "approved", role="submit", starts_runs=True, route="POST /jobs/{id}/approve")
+    def approve(self, *, seen: Seen = None) -> Self:
+        """Let a job go on that waits for an answer."""
+        return self._answer(seen, yes=True)
+
+    @Verb("job", "rejected", role="submit", route="POST /jobs/{id}/reject")
+    def reject(self, *, seen: Seen = None) -> Self:
+        """End a job that waits for an answer as cancelled, and with it the jobs that need it."""
+        return self._answer(seen, yes=False)
+
+    @Verb(
+        "job", "marked as succeeded", role="submit", starts_runs=True, route="POST /jobs/{id}/mark-succeeded"
+    )
+    def mark_succeeded(
+        self,
+        outputs: Annotated[Json | None, "What the jobs after it get as its outputs."] = None,
+        *,
+        force: Annotated[bool, "Its last run was not seen to end, but you know that it has."] = False,
+        seen: Seen = None,
+    ) -> Self:
+        """End a waiting or failed job well, with no run, so that the jobs after it go on."""
+        if not isinstance(outputs, Mapping | None):
+            raise InvalidOption('outputs are one object of keys and values, such as {"rows": 42}')
+        self.refresh()._check_mark(force)
+        fitted = fit_outputs(outputs) if outputs else None
+        marked = self._client.store.jobs.mark_succeeded(self.id, fitted, force=force, seen=seen)
+        self._client.store.dependencies.finish_retries()
+        self._after(marked, "It was not marked: it or its step has changed, or its record is damaged.")
+        if fitted and (gap := first_gap(json.loads(fitted))):
+            log.warning("job %s: its %s", self.id, gap)
         warn_of_completed_tasks([self])
         return self
 
@@ -506,6 +579,7 @@ class Job(JobView):
                 error_code=record.error_code,
                 repair=record.repair_of is not None,
                 connection=record.connection,
+                not_yet=record.not_yet,
             )
             for record in self._attempt_records()
         ]
@@ -554,6 +628,28 @@ class Job(JobView):
         if setback and not self._log_setback:
             log.warning("job %s: its log cannot be read for now: %s", self.id, setback)
         self._log_setback = setback
+
+    def _answer(self, seen: int | None, *, yes: bool) -> Self:
+        if seen is None and self.question:  # The caller has read this question, and means no other.
+            seen = self.sequence
+        if refusal := self.refresh().why_no_answer:
+            raise WrongState(refusal)
+        if seen not in (None, self.sequence):
+            raise WrongState(
+                f"job {self.id} has asked anew, so nothing was done. It now asks: {self.question}"
+            )
+        answered = self._client.store.jobs.answer(self.id, self.sequence, yes=yes)
+        return self._after(answered, "The answer came too late: it has just changed, or passed its deadline.")
+
+    def _check_mark(self, force: bool) -> None:
+        if refusal := self.why_no_mark:
+            raise WrongState(refusal)
+        is_in_doubt = self._record.given_up or self._record.open_lookups
+        if not force and (is_in_doubt or not all(stray.cancelled for stray in self.strays())):
+            raise WrongState(
+                f"job {self.id} has a run that was not seen to end. Make sure on the service that it has, "
+                "and then repeat this with force."
+            )
 
     def _after(self, done: bool, otherwise: str) -> Self:
         self.refresh()

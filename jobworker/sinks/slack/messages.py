@@ -22,8 +22,9 @@ _NAME_CHARACTERS, _ERROR_CHARACTERS = 80, 200
 _LONGEST_LINK = 450
 _CONNECTIONS_COUNTED = 5
 
-# The worst news comes first, and is the last to be left out of a digest.
+# A question comes first, then the worst news. They are the last to be left out of a digest.
 _EMOJI = {
+    "approval": ":raising_hand:",
     "failed": ":x:",
     "timed_out": ":alarm_clock:",
     "stuck": ":warning:",
@@ -89,11 +90,18 @@ class Messages:
             self._console(change),
             f"`{_text(change.id)}`" if _name(change) != change.id else "",
         )
+        if change.event == "approval":
+            question = _text(change.question or "", _ERROR_CHARACTERS)
+            return " · ".join(filter(None, parts)) + f"\n`{question}`\n{self._how_to_answer(change)}"
         cause = (change.stalled or change.held) if _is_overdue(change) else (change.held or change.error)
         first, *rest = (cause or "").strip().split("\n")
         headline = _text(first, _ERROR_CHARACTERS)
         remedy = _text(rest[-1], _ERROR_CHARACTERS) if rest and _news(change) == "stuck" else ""
         return " · ".join(filter(None, parts)) + "".join(f"\n`{line}`" for line in (headline, remedy) if line)
+
+    def _how_to_answer(self, change: Record) -> str:
+        link = _link(job_page(self.web_url, change.id), "Approve or reject")
+        return link or f"Answer with `jobworker approve {_text(change.id)}`, or `reject`."
 
     def _count_of(self, rest: Sequence[Record]) -> str:
         counts = Counter(f"on {_text(each.connection)}" if each.connection else "workflows" for each in rest)
@@ -123,6 +131,8 @@ def _rank(news: str) -> int:
 
 
 def _verb(change: Record) -> str:
+    if change.event == "approval":
+        return "waits for approval"
     if not change.state.ended:
         return f"is {_news(change)}"
     return f"was {change.outcome}" if change.state == "cancelled" else change.state.replace("_", " ")

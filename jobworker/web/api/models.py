@@ -90,6 +90,8 @@ class Job(_Reply):
     """Whether it had not ended by its `warn_after`."""
     stalled_reason: str | None
     waiting_for: str | None
+    question: str | None
+    """Its `approval`, while it waits for the answer."""
     created_at: datetime
     started_at: datetime | None
     ended_at: datetime | None

@@ -73,7 +73,7 @@ local function note_lookup(id, attempt, slice, outcome)
       strays[#strays + 1] = run
     end
   end
-  if strays[1] and (job.retries or 0) > 0 and lib.records.slices_of(job)[slice + 1] then
+  if strays[1] and ((job.retries or 0) > 0 or job.poke_interval) and lib.records.slices_of(job)[slice + 1] then
     -- The run may have failed, and been followed by a retry.
     lib.cancel_requests.look_for_forgotten_run(job, attempt + 1, slice)
   end

@@ -17,6 +17,8 @@ local function decide(job, decision)
     lib.attempts.end_attempt(job, 'failed', 'refused', decision.error)
   elseif decision.skip then
     lib.attempts.end_attempt(job, 'cancelled', 'skipped', decision.skip)
+  elseif job.approval then
+    lib.approvals.ask(job, decision.question or job.approval)
   else
     lib.dependents.let_go(job)
   end

@@ -4,7 +4,7 @@
 local ATTEMPT_FIELDS = {
   'endpoint', 'submitted_at', 'remote_id', 'remote_state', 'url', 'handle', 'memo', 'resent', 'settle',
   'stop', 'stop_at', 'stop_error', 'started_at', 'ended_at', 'repair_of', 'must_repair', 'not_repaired',
-  'never_ready', 'stale', 'stop_by',
+  'never_ready', 'stale', 'not_yet', 'stop_by',
 }
 
 -- These describe one stage of an attempt: getting its run, or following it.
@@ -34,7 +34,7 @@ end
 
 -- Keeps a copy of the attempt that ended in `state`, and makes room for the next.
 local function archive_attempt(job, state)
-  if job.attempt > call('LLEN', key.attempts .. job.id) then
+  if job.attempt > call('LLEN', key.attempts .. job.id) + (job.dropped_pokes or 0) then
     local present = job.state
     job.state, job.ended_at = state, job.ended_at or now
     call('RPUSH', key.attempts .. job.id, cjson.encode(job))
@@ -43,9 +43,11 @@ local function archive_attempt(job, state)
   M.clear(job, ATTEMPT_FIELDS)
 end
 
--- What follows an attempt that has ended: 'next slice', 'preempted', 'upstream' or 'retry', or nil if the job ends.
+-- What follows an attempt that has ended: 'poke', 'next slice', 'preempted', 'upstream' or 'retry'. Nil ends the job.
 local function sequel_of(job, has_retries)
-  if job.error_kind == 'upstream' and job.state ~= 'queued' then
+  if job.not_yet then
+    return 'poke'
+  elseif job.error_kind == 'upstream' and job.state ~= 'queued' then
     return 'upstream'
   elseif is_past(job.deadline_at) then
     return nil
@@ -66,7 +68,7 @@ local function check_for_forgotten_runs(job, sequel, has_retries)
   elseif job.state == 'queued' or (has_retries and not sequel) then
     unsent = job.attempt + 1
   end
-  if unsent and not (job.never_ready or job.fans_out) and lib.cancel_requests.spans_a_gap(job) then
+  if unsent and not (job.never_ready or job.fans_out or job.only_asks) and lib.cancel_requests.spans_a_gap(job) then
     local present = job.slice or 0
     for slice = present, sequel and present or #lib.records.slices_of(job) - 1 do
       lib.cancel_requests.look_for_forgotten_run(job, unsent, slice)
@@ -74,10 +76,10 @@ local function check_for_forgotten_runs(job, sequel, has_retries)
   end
 end
 
-local function end_job(job, state)
+local function end_job(job, state, note)
   job.ended_at = now
   lib.waiters.note_completed_task(job, state)
-  lib.jobs.change(job, state, job.error_kind)
+  lib.jobs.change(job, state, note or job.error_kind)
   lib.jobs.clear_timer(job)
   lib.late.stop_late_timer(job)
   call('ZADD', key.ended, digits(now), job.id)
@@ -92,12 +94,24 @@ function M.end_attempt(job, state, error_kind, problem, may_retry, error_code)
   if job.stale then
     lib.clean_ups.let_held_jobs_go(job)
   end
+  local stopped_for
   if job.stale and not M.GIVEN_UP[error_kind] then -- Even a success counts as stopped, since its input was old.
     call('DEL', key.outputs .. job.id)
-    state, error_kind, problem = M.STOPS[job.stop].state, job.stop, job.stop_error or M.STOPS[job.stop].error
+    stopped_for = job.stop
+  elseif job.poke_interval and lib.sensors.says_not_yet(state, error_kind) then
+    job.last_poke = string.match(problem or state, '[^\n]*')
+    stopped_for = job.stop and not M.STOPS[job.stop].retry and job.stop or is_past(job.deadline_at) and 'deadline'
+    job.not_yet = not stopped_for or nil
+  end
+  if stopped_for then
+    local stop = M.STOPS[stopped_for]
+    state, error_kind, problem = stop.state, stopped_for, job.stop == stopped_for and job.stop_error or stop.error
     may_retry, error_code = false, nil
   end
-  if job.started_at and not job.fans_out then
+  if error_kind == 'deadline' and job.last_poke then
+    problem = problem .. '. Its last poke said: ' .. job.last_poke
+  end
+  if job.started_at and not (job.not_yet or job.fans_out) then
     lib.durations.note_duration('poll:' .. job.connection, state, job.started_at)
   end
   lib.jobs.withdraw(job)
@@ -110,9 +124,14 @@ function M.end_attempt(job, state, error_kind, problem, may_retry, error_code)
 
   local has_retries = may_retry and (job.retried or 0) < (job.retries or 0)
   local sequel = sequel_of(job, has_retries)
-  check_for_forgotten_runs(job, sequel, has_retries)
+  check_for_forgotten_runs(job, sequel, has_retries or (job.poke_interval and stopped_for))
   if not sequel then
     end_job(job, state)
+  elseif sequel == 'poke' then
+    lib.sensors.drop_last_poke(job)
+    archive_attempt(job, state)
+    job.error, job.error_kind, job.error_code = nil, nil, nil
+    lib.slices.enqueue(job, job.poke_interval, 'not yet: ' .. job.last_poke)
   elseif sequel == 'retry' then
     job.retried = (job.retried or 0) + 1
     local run = job.repair and lib.retries.run_to_repair(job) or nil
@@ -127,6 +146,15 @@ function M.end_attempt(job, state, error_kind, problem, may_retry, error_code)
     job.error, job.error_kind = nil, nil
     lib.slices.enqueue(job, 0, next_slice and 'slice ' .. digits(next_slice) or sequel, next_slice)
   end
+end
+
+-- Ends a queued job well.
+function M.succeed_without_run(job, note)
+  lib.jobs.withdraw(job)
+  lib.admission.leave_limits(job)
+  job.error, job.error_kind, job.error_code = nil, nil, nil
+  check_for_forgotten_runs(job)
+  end_job(job, 'succeeded', note)
 end
 
 -- Ends a job that was asked to stop, once it has no live run.
@@ -150,7 +178,7 @@ function M.request_stop(job, why, problem)
   if lib.ENDED[job.state] or (job.stop and M.STOPS[job.stop].rank >= M.STOPS[why].rank) then
     return
   end
-  local holdup = job.stalled or job.remote_message
+  local holdup = job.stalled or job.remote_message or job.question and 'nobody answered its question'
   if holdup and (why == 'deadline' or why == 'run_timeout') then -- Stopping the run wipes out this cause.
     problem = M.STOPS[why].error .. ', while held up: ' .. holdup
   end
@@ -181,20 +209,26 @@ end
 
 -- Gives the job its retries, its deadline and its warn_after as new. The caller sets its timer and saves it.
 function M.renew_allowances(job)
-  job.retried, job.deadline_at = nil, job.deadline and now + job.deadline
+  job.retried, job.last_poke, job.deadline_at = nil, nil, job.deadline and now + job.deadline
   lib.late.start_late_timer(job)
 end
 
--- Queues an ended job again. `run` is one to repair.
-function M.reopen(job, note, delay, slice, run)
+-- The caller queues the job next.
+function M.take_back_ending(job)
   call('ZREM', key.ended, job.id)
   call('DEL', key.outputs .. job.id)
   if job.error_kind == 'skipped' then
     call('ZREM', lib.records.index_of(job), job.id) -- It has an index of its own, by its error_kind.
   end
   archive_attempt(job, job.state)
-  job.error, job.error_kind, job.open_lookups, job.decided = nil, nil, nil, nil
-  job.error_code, job.repair_of, job.must_repair = nil, run, run and true
+  job.error, job.error_kind, job.error_code, job.open_lookups = nil, nil, nil, nil
+  job.decided, job.asked = nil, job.items and job.asked -- A step that keeps its list keeps its approval of it.
+end
+
+-- Queues an ended job again. `run` is one to repair.
+function M.reopen(job, note, delay, slice, run)
+  M.take_back_ending(job)
+  job.repair_of, job.must_repair = run, run and true
   M.renew_allowances(job)
   lib.slices.enqueue(job, lib.retries.delay_past_cancels(job, delay), note, slice)
 end

@@ -1,7 +1,7 @@
 -- A cancel request is an item of a connection's stop lane. It asks to 'stop' a job's own run, to stop a
--- 'stray', to 'look' an attempt's mark up for strays, or to 'release' a run that is no longer followed. It
--- carries all that its call needs, since the job may have moved on by then. The class CancelRequest in
--- cancels.py names its fields.
+-- 'stray', to 'look' an attempt's mark up for strays, to 'release' a run that is no longer followed, or to
+-- 'discard' that of a sensor's old poke. It carries all that its call needs, since the job may have moved on
+-- by then. The class CancelRequest in cancels.py names its fields.
 function M.cancel_request(kind, id, attempt, run)
   return cjson.encode({
     kind, id, attempt, run.endpoint, run.remote_id or '', run.handle or '', run.memo or '', run.slice or 0,
@@ -32,13 +32,24 @@ local function creates_settle_at(job)
 end
 
 -- This waits while a create call may be on its way: the run that is kept may be what refuses that call.
-function M.release_run(job)
+function M.release_run(job, kind)
   local due = (job.resent or job.unknown) and creates_settle_at(job) or now
-  lib.lanes.schedule('stop:' .. job.connection, M.cancel_request('release', job.id, job.attempt, job), due)
+  lib.lanes.schedule('stop:' .. job.connection, M.cancel_request(kind or 'release', job.id, job.attempt, job), due)
+end
+
+-- Its release may be waiting to delete it a day later, and those would pile up.
+function M.discard_run(poke)
+  lib.lanes.unschedule('stop:' .. poke.connection, M.cancel_request('release', poke.id, poke.attempt, poke))
+  M.release_run(poke, 'discard')
 end
 
 function M.is_own_run(job, attempt, run)
-  local archived = parse(call('LINDEX', key.attempts .. job.id, attempt - 1))
+  local archived
+  if job.dropped_pokes then
+    archived = lib.sensors.find_attempt(job, attempt)
+  else
+    archived = parse(call('LINDEX', key.attempts .. job.id, attempt - 1))
+  end
   return (archived or job).remote_id == run.remote_id
 end
 

@@ -3,12 +3,17 @@
 M.DECISIONS_LANE = 'continue:decisions'
 
 function M.is_undecided(job)
-  return (job.condition or job.when == 'failed') and not job.decided
+  return (job.condition or job.when == 'failed' or job.approval) and not job.decided
 end
 
 -- For an undecided job that waits, and whose `after` is met.
 function M.ask_for_decision(job)
-  job.waits_for, job.deciding = 'its condition to be checked', true
+  if job.question then
+    return
+  elseif not (job.after or job.condition) then -- There is nothing for a worker to read.
+    return lib.approvals.ask(job, job.approval)
+  end
+  job.waits_for, job.deciding = job.approval and 'its question to be asked' or 'its condition to be checked', true
   lib.records.save(job)
   lib.lanes.schedule(M.DECISIONS_LANE, job.id, now)
 end

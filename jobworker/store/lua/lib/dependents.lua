@@ -76,7 +76,7 @@ function M.has_result_to_replace(job)
     return (job.state ~= 'queued' or job.items ~= nil) and job.stop ~= 'cancel'
   end
   return job.state == 'succeeded' -- Left as it is, it would pass its old result on.
-    or job.error_kind == 'skipped'
+    or job.error_kind == 'skipped' or job.error_kind == 'rejected'
     or job.state ~= 'cancelled' and not lib.attempts.GIVEN_UP[job.error_kind] and (job.open_lookups or 0) == 0
 end
 
@@ -113,9 +113,9 @@ local function catch_up(job, upstream)
   lib.attempts.request_stop(job, 'upstream')
 end
 
-function M.let_go(job)
+function M.let_go(job, note)
   lib.jobs.withdraw(job)
-  lib.slices.enqueue(job, job.later_delay or job.after_delay, 'its upstream jobs have ended', job.slice)
+  lib.slices.enqueue(job, job.later_delay or job.after_delay, note or 'its upstream jobs have ended', job.slice)
 end
 
 -- Whether a job that ended with no run still has its reason.
@@ -195,6 +195,9 @@ local function tell(job, upstream)
   end
   local standing = M.observe(job, upstream)
   catch_up(job, upstream)
+  if job.asked then
+    lib.approvals.withdraw_if_outdated(job, upstream, standing)
+  end
   settle(job)
   -- Its error may name this job, which runs again, while another still keeps it from coming back.
   if job.error_kind == 'upstream' and tonumber(was) < lib.upstream.PENDING and standing >= lib.upstream.PENDING then

@@ -40,11 +40,14 @@ function M.note_retry(step)
   step.retries_items = step.items and true
 end
 
--- A job upstream has been retried, so the step drops its list. Its items are stopped before it waits again.
 function M.catch_up(step, generation)
-  if not step.items_generation or generation <= step.items_generation then
-    return
+  if step.items_generation and generation > step.items_generation then
+    M.drop_list(step)
   end
+end
+
+-- For a step whose input has changed. Its items are stopped before it waits again.
+function M.drop_list(step)
   step.items, step.items_generation = nil, nil
   if step.held_back and step.stop ~= 'cancel' then
     step.stop, step.waits_for = nil, 'its old items to stop'

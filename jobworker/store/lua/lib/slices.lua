@@ -45,7 +45,7 @@ local function begin_waiting(job, delay)
     lib.fan_outs.go_on(job)
     return true
   end
-  local waits = (job.after or job.condition) and lib.upstream.begin_waiting(job, delay)
+  local waits = (job.after or job.condition or job.approval) and lib.upstream.begin_waiting(job, delay)
   if job.fans_out and not waits then
     lib.fan_outs.begin(job, delay)
   end

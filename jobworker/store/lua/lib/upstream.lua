@@ -77,7 +77,7 @@ end
 function M.stop_waiting(job)
   if job.waits_for then
     call('SREM', key.waiting .. job.connection, job.id)
-    job.waits_for, job.deciding, job.held_back = nil, nil, nil
+    job.waits_for, job.deciding, job.held_back, job.question = nil, nil, nil, nil
   end
 end
 

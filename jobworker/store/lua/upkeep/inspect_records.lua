@@ -30,7 +30,8 @@ end
 -- A job is in its place outside the queue if an upstream job has yet to end, or a note is to say that it has.
 local function waits_with_reason(job)
   return call('SISMEMBER', key.waiting .. job.connection, job.id) == 1
-    and (lib.upstream.verdict_of(job) == lib.upstream.PENDING or is_due(lib.decisions.DECISIONS_LANE, job.id)
+    and (job.question or lib.upstream.verdict_of(job) == lib.upstream.PENDING
+      or is_due(lib.decisions.DECISIONS_LANE, job.id)
       or has(key.due .. lib.notes.DEPENDENTS_LANE, 'job:' .. job.id))
 end
 

@@ -10,19 +10,18 @@ from typing import Any
 import msgspec
 
 from jobworker.backends.outputs import unavailable
-from jobworker.engine.border import ERROR_CHARACTERS, MAX_OUTPUT_BYTES, BadAnswer
-from jobworker.job import UNAVAILABLE, Json
+from jobworker.job import UNAVAILABLE
 from jobworker.redaction import excerpt, holds_secret, valid_unicode
 
+MAX_OUTPUT_BYTES = 1024 * 1024
+_REASON_CHARACTERS = 4000
 _DEEPEST = 100
 _TOO_LARGE = "a job's outputs may be at most 1 MiB. Have the run write it to a file, and return the path"
 _SECRET = "it holds one of the workers' secrets, which are never stored. Leave the secret out of it"
 
 
-def fit_outputs(outputs: Json) -> str:
+def fit_outputs(outputs: Mapping[str, Any]) -> str:
     """Past the limit, the values that come first are kept, and `truncated` is set."""
-    if not isinstance(outputs, Mapping):
-        raise BadAnswer("the run's outputs", outputs, "a mapping")
     copier = _Copier()
     fitted = copier.copy_if_it_fits(outputs, 0)
     return msgspec.json.encode({"truncated": True} | fitted if copier.truncated else fitted).decode()
@@ -70,7 +69,7 @@ class _Copier:
         if flaw := self._flaw_in(name := str(key)):
             return UNAVAILABLE, self._count(flaw)
         if name == UNAVAILABLE and isinstance(item, str):  # A reason is for people, so it may be masked.
-            return name, self._count(excerpt(item, ERROR_CHARACTERS))
+            return name, self._count(excerpt(item, _REASON_CHARACTERS))
         return name, self.copy_if_it_fits(item, depth)
 
     def _flaw_in(self, text: str) -> str | None:
