@@ -4,8 +4,10 @@ from urllib.parse import parse_qsl, urlencode, urlsplit
 
 import pytest
 import requests
+from playwright.sync_api import expect
 
 from jobworker.config import read_config
+from tests.support.browser import chromium
 from tests.support.provider import provider
 from tests.web.test_access import SPECS
 from tests.web.test_pages import OWN_FORM
@@ -150,3 +152,33 @@ def test_a_persons_role_holds_and_their_address_is_in_the_trail(rig, site):
         reply = site.post(f"/jobs/{job.id}/cancel", token=None, cookies=cookies, headers=OWN_FORM)
         assert reply.status_code == status
     assert job.history()[-1].by == rig.client.audit()[0].by == "bob@example.com"
+
+
+@pytest.mark.slow
+def test_a_visit_on_a_phone_from_a_shared_link_to_signing_out_in_another_tab(rig, site):
+    job = rig.client.submit("etl", SPECS["etl"], name="load")
+    with chromium() as browser:
+        phone = browser.new_context(viewport={"width": 320, "height": 640})
+        page, shared = phone.new_page(), f"{site.url}/jobs?state=queued&connection=etl"
+        page.goto(shared)
+        page.get_by_role("link", name="single sign-on").click()
+        page.get_by_role("button", name="bob", exact=True).first.click()
+        expect(page).to_have_url(shared)
+
+        page.get_by_role("link", name="load").click()
+        page.get_by_role("button", name="Cancel", exact=True).click()
+        page.get_by_role("button", name="Cancel the job").click()
+        expect(page.locator("#timeline li").last).to_contain_text("by bob@example.com")
+        rig.client.cancel_many(rig.client.submit_many("etl", [SPECS["etl"]] * 30))
+        rig.client.set_limit("etl", 3)
+        page.get_by_role("link", name="Audit").click()
+        expect(page.locator("tbody tr")).to_contain_text(["max_active=3", "30 jobs", "bob@example.com"])
+        assert page.evaluate("document.documentElement.scrollWidth") == 320
+        page.locator("tbody tr").last.get_by_role("link").first.click()
+        expect(page).to_have_url(f"{site.url}/jobs/{job.id}")
+
+        other = phone.new_page()
+        other.goto(site.url)
+        other.get_by_role("button", name="Sign out").click()
+        page.bring_to_front()
+        expect(page.get_by_role("heading", name="Sign in")).to_be_visible()

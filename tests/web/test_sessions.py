@@ -5,11 +5,13 @@ import json
 from types import SimpleNamespace
 
 import pytest
+from playwright.sync_api import expect
 
 from jobworker.simulators.service import FOREVER, Plan
 from jobworker.web import guesses
+from tests.support.browser import chromium
 from tests.support.waiting import eventually
-from tests.web.test_access import SPECS
+from tests.web.test_access import ETL, SPECS
 from tests.web.test_pages import OWN_FORM
 
 
@@ -82,3 +84,30 @@ def test_wrong_guesses_are_slowed_and_lock_nobody_out(pauses, site):
     pauses.now += 80
     assert site.get("/api/v1/jobs", token="submitter").ok
     assert pauses.made == [2, 0]
+
+
+def test_a_reader_is_told_why_there_are_no_buttons(rig, serve):
+    site = serve(schedules={"nightly": ETL | {"cron": "@yearly"}})
+    flow = rig.client.submit_workflow({"name": "flow", "steps": {"a": ETL}})
+    roles = {f"/jobs/{flow.jobs['a'].id}": "submit", f"/workflows/{flow.id}": "submit", "/schedules": "admin"}
+    for path, role in roles.items():
+        assert f"you need the role {role}. You have read." in site.get(path, token="reader").text
+        assert "you need the role" not in site.get(path).text
+
+
+@pytest.mark.slow
+def test_with_no_tokens_signing_in_keeps_the_filters_and_the_header_follows_a_restart(serve):
+    site = serve({"admin_token": "first"}, tokens={})
+    with chromium() as browser:
+        page, shared = browser.new_page(), f"{site.url}/jobs?state=failed&state=queued&label=team%3Ddata"
+        page.goto(shared)
+        page.get_by_role("link", name="Sign in").click()
+        page.get_by_label("Token").fill("first")
+        page.keyboard.press("Enter")
+        expect(page).to_have_url(shared)
+        expect(page.locator(".session")).to_contain_text("admin")
+
+        site.stop()
+        serve({"admin_token": "second", "port": site.port}, tokens={})
+        expect(page.locator(".session")).to_contain_text("Sign in")
+        expect(page.locator(".session")).not_to_contain_text("admin")
