@@ -22,7 +22,7 @@ from jobworker.operations.timetable import ScheduleReport
 from jobworker.operations.verbs import VERBS, Verb
 from jobworker.operations.verbs.job import Attempt
 from jobworker.spec.options import Options, read_options
-from jobworker.spec.references import references_in
+from jobworker.spec.references import ITEM, references_in
 from jobworker.store.stats import Stats
 from jobworker.web.access import Caller
 from jobworker.web.permissions import Permissions
@@ -122,7 +122,7 @@ class Operations:
         return self._client.connections.backend(job.connection).can_repair
 
     async def workflow(self, workflow_id: str) -> AsyncWorkflow:
-        workflow = await self._client.get_workflow(workflow_id)
+        workflow = await self._client._get_workflow_without_items(workflow_id)
         if not self._permissions.sees_workflow(workflow):
             raise WorkflowNotFound.named(workflow_id)
         return workflow
@@ -206,7 +206,8 @@ class Operations:
         if (spec := arguments.get("spec")) is not None:
             self._permissions.check_specs((connection, spec) for connection in job.connections)
             after = await job.after()
-            await self._check_upstream(after[reference.name] for reference in references_in(spec, after))
+            references = references_in(spec, [*after, ITEM] if job.item_of or job._record.fans_out else after)
+            await self._check_upstream(after[each.name] for each in references if each.name != ITEM)
         downstream = arguments.get("downstream", True)
         await self._check_retry([job] if job.state.ended else [], downstream=downstream)
         return list(filter(self._permissions.sees_job, await job.downstream())) if downstream else []
@@ -236,7 +237,7 @@ class Operations:
     async def _check_retry(self, jobs: Iterable[AsyncJob], *, downstream: bool) -> None:
         """What runs behind these jobs must be the caller's to start."""
         if self.caller.is_confined or not self.caller.has("admin"):
-            others = await self._client._started_by_retry([job.id for job in jobs], downstream)
+            others = await self._client._started_by_retry([job.item_of or job.id for job in jobs], downstream)
             self._permissions.check_started_by_retry(others)
 
     async def _check_past_times(self, schedule: str) -> None:

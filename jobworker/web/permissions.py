@@ -15,7 +15,8 @@ from jobworker.operations.connections import Connections
 from jobworker.operations.tables import Tables
 from jobworker.operations.verbs.job import JobView
 from jobworker.spec.checks import ways_of
-from jobworker.spec.options import Options, read_options
+from jobworker.spec.for_each import read_step_options
+from jobworker.spec.options import Options
 from jobworker.spec.workflow import Definition, read_workflow
 from jobworker.store.stats import Stats
 from jobworker.web.access import Caller
@@ -135,7 +136,7 @@ class Permissions:
         for name, step in checked.steps.items():
             try:
                 spec, options = step.filled(values)
-                self.check_job(step.connection, spec, read_options(options))
+                self.check_job(step.connection, spec, read_step_options(options))
             except UsageError as error:
                 raise type(error)(f"step {name!r}: {error}") from None
         return checked

@@ -8,7 +8,8 @@ for _, upstream in ipairs(args.ids) do
   for _, id in ipairs(call('ZRANGE', key.behind .. upstream, args.first, args.first + args.limit - 1)) do
     local job = lib.records.load(id)
     count = count + 1
-    if job and call('ZSCORE', key.after .. id, upstream) then -- A rerun may have given it another `after`.
+    -- A step stands for its items. A rerun may have given a job another `after`.
+    if job and not job.item_of and call('ZSCORE', key.after .. id, upstream) then
       local never_ran = lib.ENDED[job.state] and (job.error_kind == 'upstream' or job.error_kind == 'skipped')
       dependents[#dependents + 1] = {id, lib.dependents.has_result_to_replace(job), never_ran or false}
     end

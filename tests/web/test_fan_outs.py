@@ -1,0 +1,28 @@
+"""A step with for_each, through the API and the console."""
+
+from tests.web.replies import problem
+from tests.web.test_pages import Page
+
+LOAD = {"connection": "etl", "for_each": ["a"], "spec": {"job_id": 42, "job_parameters": {"x": "${item}"}}}
+
+
+def test_the_api_takes_for_each_and_shows_the_items(rig, site):
+    rig.start()
+    body = {"definition": {"name": "night", "steps": {"load": LOAD | {"max_active": 1}}}}
+    path = site.post("/api/v1/workflows", body, token="etl-only").headers["Location"]
+    flow = site.get(f"{path}?wait=60", token="etl-only").json()
+    step, item = flow["jobs"]["load"], flow["jobs"]["load[0]"]
+    assert (step["item_counts"], item["item_of"]) == ({"succeeded": 1}, step["id"])
+    assert site.get("/api/v1/workflows").json()["workflows"][0]["steps"] == {"succeeded": 1}
+    for page in (f"/workflows/{flow['id']}", f"/jobs/{step['id']}", f"/jobs/{item['id']}"):
+        assert "succeeded" in Page(site, page).text
+    mended = {"spec": {"job_id": 42, "job_parameters": {"x": {"$value": "item"}}}}
+    assert site.post(f"/api/v1/jobs/{item['id']}/retry", mended, token="etl-only").ok
+
+
+def test_a_token_runs_no_hidden_job_again_by_way_of_an_item(rig, site):
+    rig.start()
+    train = {"connection": "ml", "after": ["load"], "spec": {"jobName": "train"}}
+    flow = rig.client.submit_workflow({"name": "night", "steps": {"load": LOAD, "train": train}}).wait(60)
+    problem(site.post(f"/api/v1/jobs/{flow.jobs['load[0]'].id}/retry", token="etl-only"), 403)
+    assert flow.refresh().state == "succeeded"
