@@ -8,6 +8,7 @@ from benchmarks.processes import Failed, System
 from jobworker import Client
 from jobworker.config import read_config
 from jobworker.engine.dependencies import spec_to_send
+from jobworker.engine.fan_outs import advance_a_fan_out
 from jobworker.engine.publisher import Publisher
 from jobworker.job import Json, Record, State
 from jobworker.store import Store, Wake
@@ -61,7 +62,7 @@ class StandIn(System):
 
     def tell_dependents(self) -> None:
         for _ in self._turns("continue"):
-            while self.store.dependencies.work_off_notes():
+            while self.store.dependencies.work_off_notes() or advance_a_fan_out(self.store):
                 pass
 
     def _turns(self, kind: str) -> Iterator[str]:
