@@ -76,7 +76,8 @@ def see_cancels_through(client: "Client", jobs: "Iterable[Job]") -> None:
     """Only a worker stops a run, and the local installation may have one only while a command waits."""
     if client.config.local:
         with suppress(WaitTimeout):
-            list(client.watch([job for job in jobs if job.cancel_requested], _LONGEST_CANCEL))
+            awaited = [job for job in jobs if job.cancel_requested or job.when == "always"]
+            list(client.watch(awaited, _LONGEST_CANCEL))
 
 
 def install_if_no_config(config: Path | None) -> None:
