@@ -332,6 +332,8 @@ class Judge:
             is_skipped = is_quiet and not is_met and not is_unmet
             is_undecided = ("condition" in job or when == "failed") and "decided" not in job
             assert not (is_undecided and job["state"] in ACTIVE) or "stale" in job, f"{job} runs undecided"
+            if id in self.world.after_workflow:
+                is_unmet = is_unmet and states <= ENDED
             if job["state"] not in ENDED and self.before.get(id, job)["state"] not in ENDED:
                 dropped = set(upstream) & self.before.keys() - self.jobs.keys()
                 assert not dropped, f"{id} still needs {dropped}"

@@ -134,6 +134,19 @@ class Fleet(RuleBasedStateMachine):
         self.store_workflow(steps, in_a_row=dice % 2, **limits)
         self.go_on(dice)
 
+    @rule(connection=connections, pick=picks, when=st.sampled_from(["succeeded", "ended"]), dice=seeds)
+    def create_a_job_after_a_workflow(self, connection, pick, when, dice):
+        """It is judged as if it ran after all the steps."""
+        self.judge.check()
+        workflow_id = self.job(pick, lambda job: "workflow" in job).get("workflow")
+        if workflow := workflow_id and self.store.workflows.read(workflow_id):
+            job = NewJob(f"job-{next(self.numbers)}")
+            job.run_after({"whole": workflow.id}, when)
+            self.world.after[job.id] = list(workflow.after), when
+            self.world.after_workflow[job.id] = workflow.id
+            self.store.jobs.create(connection, [(job, [b"{}"])])
+        self.go_on(dice, moves=20)
+
     @rule(pick=picks, killed=st.booleans(), dice=seeds)
     def cancel_workflow(self, pick, killed, dice):
         workflow_id = self.job(pick, lambda job: "workflow" in job).get("workflow", "gone")
@@ -406,7 +419,18 @@ GUARDS = {
         ("lib/wakes", "look_at = earlier(look_at, coming_at)", ""),
         "missing from the agenda",
     ),
-    "a retry reopens a workflow": (("lib/jobs", "not was or lib.ENDED[was] or", "not was or"), "workflow"),
+    "a retry reopens a workflow": (
+        ("lib/jobs", "not was or lib.ENDED[was] or", "not was or"),
+        "workflow|an old input",
+    ),
+    "a workflow tells the jobs after it": (
+        (
+            "lib/workflows",
+            "  if needed then\n    lib.notes.note_for_dependents(id",
+            "  if false then\n    lib.notes.note_for_dependents(id",
+        ),
+        "waits in vain|was not brought back",
+    ),
     "retention takes every key": (("upkeep/sweep", "key.attempts .. id,", ""), "key has no job"),
 }
 

@@ -89,7 +89,7 @@ class World:
         self.jobs = {}
         """The stored records as of the last check."""
         self.abandoned = set()
-        self.after = {}
+        self.after, self.after_workflow = {}, {}
         """The ids that each dependent runs after, and its `when`."""
         self.cleared = set()
         """The attempts of dependents whose `after` was met when a worker asked."""
