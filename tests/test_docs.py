@@ -108,7 +108,7 @@ def test_toml_loads(page):
             assert values["project"]["entry-points"].items() <= real.items()
         elif values.keys() & around.keys() and not isinstance(values.get("connections"), list):
             load_config(values)
-        elif values.keys() & {"schedules", "tokens"}:
+        elif values.keys() & {"login", "schedules", "tokens"}:
             load_config(around | values)
         else:  # keys of a sink, without their table
             load_config(around | {"sinks": {"ops": around["sinks"]["ops"] | values}})

@@ -98,6 +98,17 @@ def test_every_action_is_listed_but_plain_submits_and_those_that_do_nothing(kit)
     assert told(flow.jobs["a"]) == [("queued", ME), ("cancelled", ME), ("queued", ME)]
 
 
+def test_an_answer_names_who_gave_it(kit):
+    asked = [kit.client.submit("etl", SPEC, approval="Go?") for _ in range(3)]
+    kit.drain()
+    with acting_as("ada"):
+        asked[0].approve(), asked[1].reject(), asked[1].mark_succeeded({"rows": 1})
+    assert [entry[:2] for entry in trail(kit.client)] == [
+        ("ada", action) for action in ("approve", "reject", "mark_succeeded")
+    ]
+    assert [[by for _, by in told(job)].count("ada") for job in asked] == [1, 2, 0]
+
+
 def test_a_schedule_names_itself_and_leaves_the_trail_alone(kit):
     kit.advance("1h")
     [job] = kit.client.list()
