@@ -106,7 +106,8 @@ def test_an_answer_names_who_gave_it(kit):
     assert [entry[:2] for entry in trail(kit.client)] == [
         ("ada", action) for action in ("approve", "reject", "mark_succeeded")
     ]
-    assert [[by for _, by in told(job)].count("ada") for job in asked] == [1, 2, 0]
+    by_ada = [[state for state, by in told(job) if by == "ada"] for job in asked]
+    assert by_ada == [["queued"], ["cancelled", "queued", "succeeded"], []]
 
 
 def test_a_schedule_names_itself_and_leaves_the_trail_alone(kit):
