@@ -183,3 +183,24 @@ def test_it_is_kept_for_as_long_as_a_job_after_it(kit):
         kit.advance(2 * kit.config.retention)
         kit.advance()
     assert (kit.client.list(), kit.client.list_workflows()) == ([], [])
+
+
+def test_marking_a_step_as_succeeded_tells_of_no_ending_in_between(kit):
+    kit.script("etl", failure(), name="night load")
+    flow = kit.client.submit_workflow(flow_of()).wait()
+    behind = kit.client.submit("etl", {}, after=flow)
+    flow.jobs["load"].mark_succeeded()
+    kit.drain()
+    assert (told(kit, flow), behind.refresh().state) == (["failed", "succeeded"], "succeeded")
+
+
+def test_a_deadline_reaches_the_items_of_a_step_that_waited_for_a_workflow(kit):
+    kit.script("etl", running(), spec={"n": "2"})
+    steps = {"load": step(spec={"n": "${item}"}, for_each=[1, 2])}
+    night = kit.client.submit_workflow(flow_of())
+    flow = kit.client.submit_workflow({"name": "day", "deadline": "1h", "steps": steps}, after=night).wait()
+    kit.drain()
+    assert (flow.state, flow.jobs["load[0]"].state) == ("failed", "succeeded")
+    assert flow.jobs["load[1]"].state.ended
+    event = kit.workflow_notifications[-1]
+    assert (event.step, event.error) == ("load", "the workflow passed its deadline")
