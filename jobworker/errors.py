@@ -66,6 +66,10 @@ class WorkflowNotFound(JobNotFound):
 class WrongState(UsageError):
     """The job's state does not allow this."""
 
+    @classmethod
+    def outdated(cls, subject: str) -> "WrongState":
+        return cls(f"the {subject} has changed since you saw it, so nothing was done. Look again.")
+
 
 class StoreUnavailable(JobworkerError):
     """Redis cannot be reached, or takes no writes."""

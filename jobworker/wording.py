@@ -2,6 +2,9 @@
 
 import re
 
+# With fewer characters, a slip of the hand would cancel somebody's job.
+SHORTEST_ID = 4
+
 _RANDOM_ID = re.compile(r"[0-9a-f]{20}|[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 
 

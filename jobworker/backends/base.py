@@ -6,7 +6,7 @@ bookkeeping. One instance serves many threads at once.
 
 import logging
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from datetime import datetime
 from typing import Any, ClassVar, Generic, TypeVar
@@ -291,6 +291,11 @@ class Backend(ABC, Generic[SettingsT]):
 
         It is a sensor's old poke, and a day has hundreds of them.
         """
+
+    @property
+    def nothing_to_repair(self) -> Collection[str]:
+        """The service's words for the endings that leave no failed part to offer a repair of."""
+        return ()
 
     @property
     def can_repair(self) -> bool:

@@ -185,10 +185,10 @@ def abandon(
 
     with connect(config) as client:
         job = get_one(client, job_id)
-        if sys.stdin.isatty() and not yes and not job.state.ended:
+        if asks := sys.stdin.isatty() and not yes and not job.state.ended:
             _preview([job])
             _confirm("Its run, if it has one, is not stopped and no longer followed. Abandon the job?")
-        views.show_states([job.abandon()], as_json=as_json)
+        views.show_states([job.abandon(seen=job.sequence if asks else None)], as_json=as_json)
 
 
 @commands.command(
@@ -242,7 +242,7 @@ def _one_by_one(jobs: Sequence["Job"], *, only: bool, repair: bool = False) -> N
     refusals = []
     for job in jobs:
         try:
-            job.retry(repair=repair, downstream=not only)
+            job.retry(repair=repair, downstream=not only, seen=job.sequence if repair else None)
         except WrongState as error:
             refusals.append(one_line(str(error)))
     if refusals:
@@ -277,12 +277,12 @@ def _by_filter(
         if not sys.stdin.isatty():
             raise InvalidOption(f"there is no terminal to ask on. Pass --yes to {verb} {counted(len(jobs))}")
         _confirm(f"{verb.capitalize()} {counted(len(jobs))}?")
-    done = _apply(client, verb, jobs, only)
+    done = _apply(client, verb, jobs, only, asked=not yes)
     tell(f"Asked to {verb} {counted(len(done))}.")
     return done
 
 
-def _apply(client: "Client", verb: _Verb, jobs: list["Job"], only: bool) -> list["Job"]:
+def _apply(client: "Client", verb: _Verb, jobs: list["Job"], only: bool, *, asked: bool) -> list["Job"]:
     """Returns those that it acted on."""
     from jobworker.cli.progress import in_batches
     from jobworker.operations.verbs.bulk import CancelMany, RetryMany
@@ -292,6 +292,8 @@ def _apply(client: "Client", verb: _Verb, jobs: list["Job"], only: bool) -> list
         return jobs
     ordered = (CancelMany if verb == "cancel" else RetryMany).in_order(jobs)
     act, doing = _action(client, verb, only), "Cancelling" if verb == "cancel" else "Retrying"
+    if asked and verb == "cancel":
+        act = partial(act, seen={job.id: job.sequence for job in jobs})
     skipped, downstream = list["Job"](), set["Job"]()
     try:
         for batch in in_batches(ordered, doing):

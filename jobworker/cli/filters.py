@@ -58,6 +58,8 @@ def _read_filters(
         "key": key,
         "cause": cause,
         "search": search,
+        "failed_with": None,
+        "without": None,
         **read_times(since, until, ended_since),
     }
 

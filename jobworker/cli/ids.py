@@ -7,14 +7,13 @@ from typing import TYPE_CHECKING
 
 from jobworker.cli.text import one_line
 from jobworker.errors import InvalidOption, JobNotFound, WorkflowNotFound
+from jobworker.wording import SHORTEST_ID
 from jobworker.wording import short as short
 
 if TYPE_CHECKING:
     from jobworker.client import Client, Job
     from jobworker.operations.verbs.workflow import Workflow
 
-# Fewer, and a slip of the hand would cancel somebody's job.
-_SHORTEST_PREFIX = 4
 _MOST_CANDIDATES = 10
 
 
@@ -49,7 +48,7 @@ def get_workflow(client: "Client", word: str) -> "Workflow":
     workflows = client.store.workflows
     if found := workflows.read(word) or workflows.find(word):
         return client.get_workflow(found.id)
-    heads = workflows.newest_first() if len(word) >= _SHORTEST_PREFIX else iter(())
+    heads = workflows.newest_first() if len(word) >= SHORTEST_ID else iter(())
     ids = list(islice((head.id for head in heads if head.id.startswith(word)), 2))
     if len(ids) > 1:
         raise InvalidOption(f"several workflows' ids start with {word!r}. Give more of it")
@@ -79,7 +78,7 @@ def _read(client: "Client", ids: Sequence[str]) -> list["Job | None"]:
 
 
 def _by_prefix(client: "Client", prefix: str) -> "Job":
-    is_enough = len(prefix) >= _SHORTEST_PREFIX
+    is_enough = len(prefix) >= SHORTEST_ID
     ids = client.store.jobs.ids_starting(prefix, _MOST_CANDIDATES + 1) if is_enough else []
     jobs = [job for job in _read(client, ids) if job]
     if not jobs:
@@ -99,6 +98,6 @@ def _no_job(client: "Client", word: str) -> JobNotFound:
             f"no job {word!r}, but a workflow. Use `jobworker workflow`, or the ids of its jobs: "
             f"`jobworker workflow status {short(flow.id)}` shows them."
         )
-    if len(word) < _SHORTEST_PREFIX:
-        return JobNotFound(f"no job {word!r}. Give at least {_SHORTEST_PREFIX} characters of its id.")
+    if len(word) < SHORTEST_ID:
+        return JobNotFound(f"no job {word!r}. Give at least {SHORTEST_ID} characters of its id.")
     return JobNotFound.named(word)

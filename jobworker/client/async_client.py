@@ -172,6 +172,10 @@ class AsyncClient:
         return self._client.config
 
     @property
+    def store(self) -> Store:
+        return self._client.store
+
+    @property
     def connections(self) -> Connections:
         return self._client.connections
 

@@ -1,7 +1,7 @@
 """`Workflow` for asyncio."""
 
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from typing import Self
 
 from jobworker.client.async_job import AsyncJob, AsyncJobContext
@@ -29,11 +29,11 @@ class AsyncWorkflow(WorkflowView):
     async def refresh(self) -> Self:
         return await self._do(self._workflow.refresh)
 
-    async def cancel(self) -> Self:
-        return await self._do(self._workflow.cancel)
+    async def cancel(self, *, seen: int | None = None) -> Self:
+        return await self._do(partial(self._workflow.cancel, seen=seen))
 
-    async def retry(self) -> Self:
-        return await self._do(self._workflow.retry)
+    async def retry(self, *, seen: int | None = None) -> Self:
+        return await self._do(partial(self._workflow.retry, seen=seen))
 
     async def wait(self, timeout: DurationLike | None = None) -> Self:
         """The workflow, once it has ended in any state. Cancelling the wait leaves it alone."""

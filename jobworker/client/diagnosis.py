@@ -58,7 +58,7 @@ def diagnose(stats: Stats, store: Store) -> dict[str, Diagnosis]:
     return {
         connection.name: _paused(connection, stats.workers)
         or full
-        or _unserved(connection, stats.workers)
+        or unserved(connection.name, stats.workers)
         or _backing_off(connection)
         or _waiting(connection, store.admission.blockers(connection.name), closed)
         for connection in stats.connections
@@ -73,8 +73,8 @@ def _paused(connection: ConnectionStats, workers: Sequence[WorkerStats]) -> Diag
     return Diagnosis("paused", f"The connection is paused: run `jobworker resume {connection.name}`.")
 
 
-def _unserved(connection: ConnectionStats, workers: Sequence[WorkerStats]) -> Diagnosis | None:
-    name = connection.name
+def unserved(name: str, workers: Sequence[WorkerStats]) -> Diagnosis | None:
+    """Why no worker serves this connection."""
     if not workers:
         return Diagnosis(
             "no_worker", "No worker is alive: run `jobworker worker` with this redis_url and namespace."

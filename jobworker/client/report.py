@@ -19,7 +19,7 @@ from jobworker.store.scripts import milliseconds
 OTHERS = "(others)"
 """The group, or the cause, of all that came after the bound on their number was reached."""
 
-_MOST_ROWS, _MOST_CAUSES, _MOST_PERIODS = 10_000, 100, 1000
+_MOST_ROWS, _MOST_CAUSES, _MOST_PERIODS, _MOST_LABELS = 10_000, 100, 1000, 20
 _GROUPINGS = ("connection", "cause", "name", "label:NAME")
 _FIGURES = (
     *("jobs", "succeeded", "failed", "timed_out", "cancelled", "skipped", "active"),
@@ -97,6 +97,9 @@ class Report:
     """Set if the span reaches further back than `retention`. Jobs that ended before this are not counted."""
     notes: list[str]
     """What the figures leave out, as sentences."""
+    labels: list[str] = field(default_factory=list)
+    """The commonest names of its jobs' labels, each of which a report could be by."""
+    ended_since: datetime | None = None
 
     def as_dict(self) -> Json:
         return {
@@ -195,7 +198,7 @@ def make_report(
     since, until, ended_since = times_of(filters, lambda: now)
     until = now + 1 if until is None else min(until, now + 1)
     periods = None if every is None else _Periods(every, since, until)
-    allowed = named_connections(confined_to)
+    allowed, labels = named_connections(confined_to), Counter[str]()
     for page in store.listing.pages(query):
         found = (job.record for job in page.snapshots() if job)
         jobs = [job for job in found if allowed is None or job.connections.issubset(allowed)]
@@ -205,6 +208,7 @@ def make_report(
             usage = [one for one in usage if allowed is None or one.connection in allowed]
             groups.add(past.job, usage)
             _add(total, past.job, usage)
+            labels.update(name for name in past.job.labels if name in labels or len(labels) < _MOST_ROWS)
             if periods:
                 _add(periods.row_at(past.job.created_at), past.job, usage)
 
@@ -227,6 +231,8 @@ def make_report(
         until=moment(until),
         retained_since=moment(retained_since) if is_cut else None,
         notes=notes,
+        ended_since=None if ended_since is None else moment(ended_since),
+        labels=sorted(name for name, _ in labels.most_common(_MOST_LABELS)),
     )
 
 

@@ -144,6 +144,14 @@ class Schedule(Options):
         """Equal for schedules that are due at the same times."""
         return f"{self.cron} {self.timezone}" if self.cron else f"every {self.every:.15g}s"
 
+    @property
+    def timing_in_words(self) -> str:
+        """As a config would say it."""
+        for unit, length in (("d", 86400), ("h", 3600), ("m", 60)):
+            if self.every and self.every % length == 0:
+                return f"every {self.every // length:.0f}{unit}"
+        return self.timing
+
     def local(self, time: int) -> datetime:
         zone = ZoneInfo(self.timezone)
         return on_the_clock(self.cron, zone, time) if self.cron else moment(time).astimezone(zone)

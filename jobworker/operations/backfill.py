@@ -234,7 +234,7 @@ def _times(target: Target, first: int, last: int, now: int) -> list[int]:
     times = list(islice(schedule.between(first - 1, min(last, now)), MOST_TIMES + 1))
     if not times:
         raise InvalidOption(
-            f"{target.name} ({schedule.timing}) has no past time {span}. Widen the span, or use "
+            f"{target.name} ({schedule.timing_in_words}) has no past time {span}. Widen the span, or use "
             f"`jobworker fire {target.name} --at TIME`."
         )
     if len(times) > MOST_TIMES:

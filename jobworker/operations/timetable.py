@@ -97,7 +97,7 @@ class Timetable:
             reports.append(
                 ScheduleReport(
                     name,
-                    schedule.timing,
+                    schedule.timing_in_words,
                     next_time=schedule.local(_upcoming(cursor, schedule, now)),
                     last_time=schedule.local(cursor.last_time) if cursor.last_time else None,
                     last_job=cursor.last_job,

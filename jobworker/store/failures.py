@@ -38,7 +38,7 @@ def explain(
             f"format {known}. Upgrade jobworker here."
         )
     if outdated := re.search("OUTDATED (job|workflow)", str(error)):
-        return WrongState(f"the {outdated[1]} has changed since you saw it, so nothing was done. Look again.")
+        return WrongState.outdated(outdated[1])
     if "OLDERFORMAT" in str(error):
         return OlderFormat(f"{redis} holds {prefix}* in the format of an earlier version.")
     if isinstance(error, OutOfMemoryError) or "OOM command not allowed" in str(error):

@@ -55,6 +55,7 @@ class Snapshot(NamedTuple):
             },
             "state": record.state.value,
             "cancel_requested": record.stop is not None,
+            "sequence": record.sequence,
             "late": record.late,
             "item_of": record.item_of,
             "item_counts": self.item_counts,

@@ -79,6 +79,7 @@ class WorkflowSnapshot(NamedTuple):
     stop: str | None
     """`cancel` or `deadline`, from the request to stop it until it has ended."""
     late: bool
+    reopened: int
 
 
 class Committed(msgspec.Struct):
@@ -101,6 +102,7 @@ class _Stored(msgspec.Struct):
     state: str
     changed_at: int
     late: bool
+    reopened: int
     stop: str | None = None
     shares_key: bool = False
 
@@ -227,9 +229,11 @@ class Workflows(Subject):
         wrong = [self._inspect_workflow(workflow_id, page, repair, page is pages[-1]) for page in pages]
         return any(wrong)
 
-    def cancel(self, workflow: WorkflowSnapshot, problems: dict[str, str] | None = None) -> None:
+    def cancel(
+        self, workflow: WorkflowSnapshot, problems: dict[str, str] | None = None, seen: int | None = None
+    ) -> None:
         """`problems` are by connection."""
-        self._request_cancel(workflow.id, _PATIENCE)
+        self._request_cancel(workflow.id, _PATIENCE, seen)
         if not workflow.whole:
             self.make_jobs(workflow.id)
             workflow = self.read(workflow.id) or workflow
@@ -272,6 +276,7 @@ class Workflows(Subject):
             changed_at=stored.changed_at,
             stop=stored.stop,
             late=stored.late,
+            reopened=stored.reopened,
         )
 
     @script("workflows/add_page", "new work")
@@ -300,7 +305,7 @@ class Workflows(Subject):
     def _claim_duty(self, patience: int) -> _Duty | None: ...
 
     @script("workflows/request_cancel")
-    def _request_cancel(self, id: str, patience: int) -> None: ...
+    def _request_cancel(self, id: str, patience: int, seen: int | None) -> None: ...
 
     @script("workflows/stop_steps")
     def _stop_steps(self, id: str, jobs: Sequence[str], is_last: bool) -> None: ...

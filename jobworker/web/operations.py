@@ -1,16 +1,17 @@
 """The pages and the API reach the client only through this, which applies the caller's permissions."""
 
 import logging
-from collections.abc import AsyncGenerator, Collection, Iterable, Mapping
+from collections.abc import AsyncGenerator, Collection, Iterable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
+from itertools import islice
 from typing import Any
 
 from jobworker.client.async_client import AsyncClient
 from jobworker.client.async_job import AsyncJob
 from jobworker.client.async_workflow import AsyncWorkflow
 from jobworker.client.client import Client
-from jobworker.client.diagnosis import Diagnosis
+from jobworker.client.diagnosis import Diagnosis, unserved
 from jobworker.client.report import Report
 from jobworker.client.threads import Threads
 from jobworker.config.schedule import LABEL
@@ -20,17 +21,20 @@ from jobworker.operations.backfill import BackfillReport
 from jobworker.operations.tables import Tables
 from jobworker.operations.timetable import ScheduleReport
 from jobworker.operations.verbs import VERBS, Verb
-from jobworker.operations.verbs.job import Attempt
+from jobworker.operations.verbs.job import Attempt, stop_problems
 from jobworker.spec.options import Options, read_options
 from jobworker.spec.references import ITEM, references_in
 from jobworker.store.stats import Stats
 from jobworker.web.access import Caller
 from jobworker.web.permissions import Permissions
 from jobworker.web.problems import Problem
+from jobworker.wording import SHORTEST_ID
 
 log = logging.getLogger(__name__)
 
 _checks = Threads("checks")
+
+_MOST_CANDIDATES, _NEWEST_WORKFLOWS = 10, 10_000
 
 
 class Operations:
@@ -71,6 +75,27 @@ class Operations:
         if not self._permissions.sees_job(job):
             raise JobNotFound.named(job_id)
         return job
+
+    async def jobs_starting(self, prefix: str) -> list[AsyncJob]:
+        """Lists show only the start of an id."""
+        if len(prefix) < SHORTEST_ID:
+            return []
+        ids = await _checks.run(self._client.store.jobs.ids_starting, prefix, _MOST_CANDIDATES)
+        return await self.jobs_among(ids)
+
+    async def jobs_among(self, ids: Sequence[str]) -> list[AsyncJob]:
+        """Without those that are gone, or hidden from the caller."""
+        return list(filter(self._permissions.sees_job, await self._client.get_many(ids)))
+
+    async def unserved(self, jobs: Iterable[AsyncJob]) -> dict[str, str]:
+        """By connection: why no worker starts or follows these jobs, whose states may so be out of date."""
+        names = sorted({job.connection for job in jobs if not job.state.ended})
+        workers = (await self._client.stats()).workers if names else []
+        return {name: found.sentence for name in names if (found := unserved(name, workers))}
+
+    def unstoppable(self, jobs: Iterable[AsyncJob]) -> list[str]:
+        """The connections on which a cancel would not stop these jobs' runs."""
+        return sorted(stop_problems(self._client._client, (job for job in jobs if not job.state.ended)))
 
     async def attempts(self, job: AsyncJob) -> list[Attempt]:
         """A rerun can drop a slice, so an attempt may be on a connection that the job no longer has."""
@@ -119,13 +144,25 @@ class Operations:
     def can_repair(self, job: AsyncJob) -> bool:
         if job._record.why_no_repair or job.connection not in self.config.connections:
             return False
-        return self._client.connections.backend(job.connection).can_repair
+        backend = self._client.connections.backend(job.connection)
+        return backend.can_repair and job.remote_state not in backend.nothing_to_repair
 
     async def workflow(self, workflow_id: str) -> AsyncWorkflow:
         workflow = await self._client._get_workflow_without_items(workflow_id)
         if not self._permissions.sees_workflow(workflow):
             raise WorkflowNotFound.named(workflow_id)
         return workflow
+
+    async def workflow_starting(self, prefix: str) -> AsyncWorkflow:
+        """By its whole id, or by the start of it. Workflows have no index by id."""
+        with suppress(WorkflowNotFound):
+            return await self.workflow(prefix)
+        ids = islice(self._client.store.workflows.ids(), _NEWEST_WORKFLOWS)
+        found = await _checks.run(lambda: [each for each in ids if each.startswith(prefix)])
+        if len(found) == 1 and len(prefix) >= SHORTEST_ID:
+            with suppress(WorkflowNotFound):  # Its message would give a hidden workflow's id away.
+                return await self.workflow(found[0])
+        raise WorkflowNotFound.named(prefix)
 
     async def workflows(self, limit: int, **filters: Any) -> tuple[list[AsyncWorkflow], str | None]:
         found, cursor = await self._client.page_workflows(limit=limit, **filters)

@@ -12,15 +12,15 @@ from jobworker.errors import InvalidOption
 from jobworker.job import State
 from jobworker.settings import Table
 from jobworker.store.workflows import WorkflowState
-from jobworker.web.operations import Operations
+from jobworker.web.bulk import BulkOperations
 
 
-async def _operations(request: Request) -> Operations:
+async def _operations(request: Request) -> BulkOperations:
     client: AsyncClient = request.app.state.client
-    return Operations(client, request.state.caller)
+    return BulkOperations(client, request.state.caller)
 
 
-Allowed = Annotated[Operations, Depends(_operations)]
+Allowed = Annotated[BulkOperations, Depends(_operations)]
 Id = Annotated[str, Path(), AfterValidator(unquote)]
 
 

@@ -45,7 +45,8 @@ def test_every_route_needs_a_token(site, monkeypatch):
 def test_roles_hold_on_every_route(rig, site, token, may_change):
     client = rig.client
     job, workflow = client.submit("etl", SPECS["etl"]), client.submit_workflow(flow(ETL)["definition"])
-    bodies = {JOBS: ETL, WORKFLOWS: flow(ETL), "/hooks/{connection}": NOTICE}
+    many = {f"{JOBS}/{action}": {"ids": ["none"]} for action in ("cancel", "retry")}
+    bodies = many | {JOBS: ETL, WORKFLOWS: flow(ETL), "/hooks/{connection}": NOTICE}
     for method, path in operations(site):
         address = path.format(id=workflow.id if path.startswith(WORKFLOWS) else job.id, connection="etl")
         reply = site.call(method, address, bodies.get(path) if method == "POST" else None, token=token)
@@ -196,7 +197,9 @@ def test_workflows_keys_do_not_collide_between_tokens_that_cannot_see_each_other
 
 def test_a_token_cannot_take_the_key_of_a_schedule_that_it_does_not_see(rig, serve, tmp_path):
     (file := tmp_path / "flow.json").write_text(json.dumps(flow(ML)["definition"]))
-    rig.config["schedules"] = {"nightly": {"cron": "@daily", "key": "${scheduled_date}", "workflow": str(file)}}
+    rig.config["schedules"] = {
+        "nightly": {"cron": "@daily", "key": "${scheduled_date}", "workflow": str(file)}
+    }
     ours = serve().post(WORKFLOWS, flow(ETL) | {"key": "2020-01-01"}, token="etl-only").json()
     fired = rig.client.fire("nightly", at="2020-01-01")
     assert (fired.key, fired.id != ours["id"]) == (ours["key"], True)

@@ -195,7 +195,7 @@ def test_no_repair_is_offered_for_an_attempt_that_made_no_run(rig, site):
     rig.start()
     job = rig.client.submit("etl", {"job_id": 404}).wait(30)
     assert (job.state, job.attempt, job.remote_id) == ("failed", 1, None)
-    assert Page(site, f"/jobs/{job.id}").actions.keys() == {"retry"}
+    assert Page(site, f"/jobs/{job.id}").actions.keys() == {"retry", "mark"}
 
 
 @pytest.mark.parametrize(
@@ -341,8 +341,8 @@ def test_the_report_has_a_chart_a_table_and_its_csv(rig, site):
     assert "retention cuts this report short" in page.text
     bars = {state: page.all("height", tag="rect", **{"class": state}) for state in ("active", "cancelled")}
     assert bars == {"active": ["75.0%"], "cancelled": ["25.0%"]}
-    [csv] = [address for address in page.all("href") if ".csv" in address]
-    assert site.get(csv).text.splitlines()[1].startswith('"\'=data",3,')
+    [csv] = page.all("formaction")
+    assert site.get(f"{csv}?by=label:team&since=30d").text.splitlines()[1].startswith('"\'=data",3,')
     assert "Jobs 4" in Page(site, "/report?since=1970-01-02").text
     for query in ("by=colour", "since=soon", "since=1h&until=2h"):
         assert Page(site, f"/report?{query}", 422).all("role", tag="p", **{"class": "notice failed"})
@@ -353,7 +353,7 @@ def test_the_report_of_what_has_ended_has_no_bound_on_creation(rig, site):
     rig.client.submit("etl", SPEC).cancel()
     page = Page(site, "/report?since=&ended_since=12h")
     assert ("Jobs 1" in page.text, page.all("value", name="since")) == (True, [""])
-    assert Page(site, "/report?since=&ended_since=").all("value", name="since") == ["24h"]
+    assert Page(site, "/report?since=&ended_since=").all("placeholder", name="since") == ["24h"]
 
 
 def test_a_step_is_shown_and_found_under_its_workflows_name(rig, site):

@@ -1,6 +1,6 @@
 """The backend for Databricks."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlencode
 
@@ -16,7 +16,7 @@ from jobworker.backends.databricks.results import cause_of, outputs_of
 from jobworker.backends.databricks.service import DatabricksService
 from jobworker.backends.databricks.settings import DatabricksSettings
 from jobworker.backends.databricks.spec import CreateRequest, create_request
-from jobworker.backends.databricks.states import SUCCESS_WITH_FAILURES, status_of
+from jobworker.backends.databricks.states import NOTHING_FAILED, SUCCESS_WITH_FAILURES, status_of
 from jobworker.backends.databricks.survey import Survey
 from jobworker.backends.databricks.tasks import nodes_of
 from jobworker.backends.databricks.templates import escaped, is_code
@@ -103,6 +103,10 @@ class DatabricksBackend(Backend[DatabricksSettings]):
             raise Unavailable(f"{self.http.host} described run {run.id} without its state")
         status = self._status(api, details)
         return unless_outdated(status, run, details) if repaired else status
+
+    @property
+    def nothing_to_repair(self) -> Collection[str]:
+        return NOTHING_FAILED
 
     def find_repair(self, run: Run) -> Run | None:
         return later_repair(run, self._service_for(run).get_run_with_history(_number(run)))

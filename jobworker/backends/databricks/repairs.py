@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from jobworker.backends.base import Run, Status
 from jobworker.backends.databricks.replies import HistoryItem, RunDetails
-from jobworker.backends.databricks.states import skipped, status_of
+from jobworker.backends.databricks.states import NOTHING_FAILED, status_of
 from jobworker.errors import Refused, Unavailable
 from jobworker.job import Json, State
 
@@ -27,7 +27,7 @@ def later_repair(run: Run, details: RunDetails) -> Run | None:
     status = status_of(details)
     if not (status.state and status.state.ended):
         raise Unavailable(f"run {run.id} reads as {status.word}, and only an ended run can be repaired")
-    if status.word == "SUCCESS" or skipped(status):
+    if status.word in NOTHING_FAILED:
         raise Refused(f"run {run.id} ended as {status.word}, so it has no failed task")
     return None
 

@@ -1,7 +1,7 @@
 """Cancels or retries many jobs at once."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
@@ -92,13 +92,17 @@ class CancelMany(BulkAction):
     verb = "cancel"
     states = frozenset(state for state in State if not state.ended)
 
+    def __init__(self, client: JobContext, seen: Mapping[str, int] | None = None) -> None:
+        super().__init__(client)
+        self._seen = seen
+
     @staticmethod
     def in_order(jobs: Iterable[Job]) -> list[Job]:
         return sorted(jobs, key=lambda job: cancel_rank(job._record))
 
     def _apply(self, jobs: Sequence[Job]) -> Collection[str]:
         ids = [job.id for job in self.in_order(jobs)]
-        return self._client.store.jobs.cancel_many(ids, stop_problems(self._client, jobs))
+        return self._client.store.jobs.cancel_many(ids, stop_problems(self._client, jobs), self._seen)
 
 
 class RetryMany(BulkAction):

@@ -80,10 +80,14 @@ class JobVerbs:
         *,
         all: bool = False,
         dry_run: bool = False,
+        seen: Mapping[str, int] | None = None,
         **filters: Unpack[Filters],
     ) -> BulkResult:
-        """Cancel these jobs, or those that the filters of `list` match. With neither, it needs `all`."""
-        return CancelMany(self).run(jobs, filters, everything=all, dry_run=dry_run)
+        """Cancel these jobs, or those that the filters of `list` match. With neither, it needs `all`.
+
+        `seen` has, by id, the `sequence` at which you decided. A job with a newer attempt is then skipped.
+        """
+        return CancelMany(self, seen).run(jobs, filters, everything=all, dry_run=dry_run)
 
     @Verb("job", "retried", role="submit", starts_runs=True, action="retry")
     def retry_many(

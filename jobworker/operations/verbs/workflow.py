@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import datetime
 from functools import cached_property
-from typing import Protocol, Self, get_args
+from typing import Annotated, Protocol, Self, get_args
 
 from jobworker.errors import InvalidOption, WorkflowNotFound, WrongState, suggest
 from jobworker.job import FAILURES, DurationLike, Json, State, moment, timestamp
@@ -16,6 +16,9 @@ from jobworker.store import Store
 from jobworker.store.workflows import WorkflowSnapshot, WorkflowState
 
 _RECORDS_A_PAGE = 10_000
+_Seen = Annotated[
+    int | None, "Its `reopened` when you decided. If it has been retried since, nothing is done."
+]
 _STOPS = {"cancel": "being cancelled", "deadline": "being stopped at its deadline"}
 
 
@@ -91,6 +94,11 @@ class WorkflowView:
         plain = {name: getattr(self, name) for name in names}
         return plain | {"created_at": timestamp(self._snapshot.created_at)}
 
+    @property
+    def reopened(self) -> int:
+        """How often a retry by hand has queued one of its steps again."""
+        return self._snapshot.reopened
+
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.id} {self.name}: {self.state}>"
 
@@ -119,7 +127,7 @@ class Workflow(WorkflowView):
         """Its attributes and each step's job, in the types of JSON."""
         read_specs(self._client, self.jobs.values())
         jobs = {step: job.as_dict() for step, job in self.jobs.items()}
-        return {**self._summary(), "after": self.after, "jobs": jobs}
+        return {**self._summary(), "after": self.after, "reopened": self.reopened, "jobs": jobs}
 
     def refresh(self) -> Self:
         return self._update(read(self._client.store, self.id))
@@ -143,22 +151,24 @@ class Workflow(WorkflowView):
         return self
 
     @Verb("workflow", "cancelled", role="submit", route="POST /workflows/{id}/cancel")
-    def cancel(self) -> Self:
+    def cancel(self, *, seen: _Seen = None) -> Self:
         """Ask every job that has not ended to stop."""
         self._client.store.dependencies.finish_retries()  # Else a step could come back after the cancel.
         problems = stop_problems(self._client, self.refresh().steps.values())
-        self._client.store.workflows.cancel(self._snapshot, problems)
+        self._client.store.workflows.cancel(self._snapshot, problems, seen)
         self._client.store.dependencies.finish_retries()  # This carries it to the items too.
         return self.refresh()
 
     @Verb("workflow", "retried", role="submit", starts_runs=True, route="POST /workflows/{id}/retry")
-    def retry(self) -> Self:
+    def retry(self, *, seen: _Seen = None) -> Self:
         """Queue every job that ended badly again, and those that ran after one, such as a clean-up."""
         if self.refresh().cancel_requested:
             raise WrongState(
                 f"workflow {self.id} is {self.note}, and a retry would miss the steps that are still "
                 f"stopping. Retry it once it has ended: `jobworker workflow wait {self.id}` waits for that."
             )
+        if seen not in (None, self.reopened):  # The script then checks each step against this reading.
+            raise WrongState.outdated("workflow")
         self._client.store.workflows.retry(self._snapshot)
         going_on = [job for job in self.steps.values() if job.item_counts and not job.state.ended]
         bad = (

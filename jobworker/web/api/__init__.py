@@ -1,5 +1,13 @@
 """The routes for programs."""
 
-from jobworker.web.api import audit, document, fleet, jobs, workflows
+from jobworker.web.api import audit, bulk, document, fleet, jobs, workflows
 
-ROUTERS = (jobs.router, workflows.router, fleet.router, audit.router, fleet.outside, document.router)
+ROUTERS = (
+    jobs.router,
+    bulk.router,
+    workflows.router,
+    fleet.router,
+    audit.router,
+    fleet.outside,
+    document.router,
+)

@@ -69,6 +69,8 @@ class Job(_Reply):
     state: State
     attempt: int
     """How many attempts have begun."""
+    sequence: int
+    """The number of its last change."""
     remote_id: str | None
     remote_state: str | None
     url: str | None
@@ -161,6 +163,8 @@ class _WorkflowHead(_Reply):
 
 
 class Workflow(_WorkflowHead):
+    reopened: int
+    """How often a retry by hand has queued one of its steps again."""
     after: dict[str, list[str]]
     """For each step, those that it runs after."""
     jobs: dict[str, Job]

@@ -1,17 +1,20 @@
 """The list of jobs, and a job's own page with its buttons."""
 
-from contextlib import suppress
-from typing import Annotated
+from typing import Annotated, Any
+from urllib.parse import urlencode
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Depends, Request
 from fastapi.responses import JSONResponse, Response
 from pydantic import Field
 
 from jobworker.client.async_job import AsyncJob
 from jobworker.errors import InvalidOption, JobNotFound, ScriptError
+from jobworker.http.links import job_path
+from jobworker.job import OUTCOMES, SKIPPED, State
+from jobworker.web.bulk import MOST_JOBS
 from jobworker.web.operations import Operations, attempt_to_show
 from jobworker.web.pages.forms import Form
-from jobworker.web.pages.rendering import render
+from jobworker.web.pages.rendering import redirect, render
 from jobworker.web.parameters import Allowed, Id, JobQuery
 
 router = APIRouter(prefix="/jobs")
@@ -24,22 +27,31 @@ class JobForm(JobQuery, Form):
 
 
 @router.get("")
-async def show_jobs(request: Request, allowed: Allowed, form: Annotated[JobForm, Query()]) -> Response:
-    jobs, cursor, mistake = list[AsyncJob](), None, None
+async def show_jobs(
+    request: Request, allowed: Allowed, form: Annotated[JobForm, Depends(JobForm.read)]
+) -> Response:
+    values: dict[str, Any] = {"form": form, "connections": allowed.connections}
     try:
+        form.check()
         jobs, cursor = await allowed.jobs(form.limit, **form.filters())
     except InvalidOption as error:
-        mistake = str(error)
+        return render(request, "jobs", 422, mistake=str(error), **values)
     if cursor and not jobs and form.filters().keys() == {"search"}:
         jobs = await _named_exactly(allowed, form.search.strip(), form.limit)
-    values = {"jobs": jobs, "cursor": cursor, "mistake": mistake, "connections": allowed.connections}
-    return render(request, "jobs", 422 if mistake else 200, form=form, **values)
+    unserved = await allowed.unserved(jobs)
+    values["count"], values["is_exact"] = await _count(allowed, form, jobs, cursor)
+    return render(request, "jobs", mistake=None, jobs=jobs, cursor=cursor, unserved=unserved, **values)
 
 
 @router.get("/{id}")
 async def show_job(request: Request, allowed: Allowed, id: Id, attempt: int | None = None) -> Response:
     """`attempt` says whose log to show."""
-    job = await allowed.job(id)
+    try:
+        job = await allowed.job(id)
+    except JobNotFound:
+        if not (jobs := await allowed.jobs_starting(id)):
+            raise
+        return redirect(request, f"/jobs?{urlencode({'search': id})}" if jobs[1:] else job_path(jobs[0].id))
     attempts = await allowed.attempts(job)
     try:
         after, damage = list((await job.after()).values()), []
@@ -56,10 +68,12 @@ async def show_job(request: Request, allowed: Allowed, id: Id, attempt: int | No
         strays=await allowed.strays(job),
         outputs=await job.outputs(),
         damage=damage,
-        upstream=await _visible(allowed, after[:_MOST_UPSTREAM]),
+        upstream=await allowed.jobs_among(after[:_MOST_UPSTREAM]),
         more_upstream=len(after[_MOST_UPSTREAM:]),
         downstream=await allowed.downstream(job, _MOST_DOWNSTREAM) if job.state.ended else [],
         can_repair=allowed.can_repair(job),
+        unstoppable=allowed.unstoppable([job]),
+        unserved=await allowed.unserved([job]),
     )
 
 
@@ -83,16 +97,27 @@ async def download_job(allowed: Allowed, id: Id) -> Response:
     return JSONResponse(await job.as_dict() | {"outputs": await job.outputs()})
 
 
-async def _visible(allowed: Operations, ids: list[str]) -> list[AsyncJob]:
-    jobs = []
-    for job_id in ids:
-        with suppress(JobNotFound):
-            jobs.append(await allowed.job(job_id))
-    return jobs
+async def _count(
+    allowed: Operations, form: JobForm, jobs: list[AsyncJob], cursor: str | None
+) -> tuple[int, bool]:
+    """How many match from this page on, and whether that is all. Its cost is bounded, as a page's is."""
+    filters, states = form.filters(), set(form.state or OUTCOMES)
+    # The stats count by connection and state, where a skipped job is a cancelled one.
+    is_in_stats = filters.keys() <= {"state", "connection"} and (SKIPPED in states) == (
+        State.CANCELLED in states
+    )
+    if cursor and is_in_stats and not allowed.caller.is_confined:
+        wanted = [
+            each
+            for each in (await allowed.stats()).connections
+            if each.name in (form.connection or [each.name])
+        ]
+        return sum(each.jobs[state] for each in wanted for state in State if state in states), True
+    if cursor and len(jobs) == form.limit:
+        jobs, cursor = await allowed.jobs(MOST_JOBS, **filters)
+    return len(jobs), not cursor
 
 
 async def _named_exactly(allowed: Operations, text: str, limit: int) -> list[AsyncJob]:
-    """A search reads only so many jobs at a time, but a whole id or key is found at any age."""
-    with suppress(JobNotFound):
-        return [await allowed.job(text)]
-    return (await allowed.jobs(limit, key=text))[0]
+    """A search reads only so many jobs at a time, but an id or a whole key is found at any age."""
+    return await allowed.jobs_starting(text) or (await allowed.jobs(limit, key=text))[0]

@@ -10,6 +10,7 @@ from fastapi import APIRouter, Request
 from fastapi.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from jobworker.client.async_job import AsyncJob
 from jobworker.errors import JobworkerError
 from jobworker.job import Json
 from jobworker.redaction import printable
@@ -28,15 +29,16 @@ _STREAM_SECONDS = 600
 
 @router.get("/jobs/{id}/log")
 async def follow_log(request: Request, allowed: Allowed, id: Id, attempt: int | None = None) -> Response:
-    return _LogStream(allowed.logs(await allowed.job(id), attempt, follow=True), request)
+    job = await allowed.job(id)
+    return _LogStream(job, allowed.logs(job, attempt, follow=True), request)
 
 
 class _LogStream(Response):
     """Lines go out in batches of the newest, so that a huge log fills neither the server nor the page."""
 
-    def __init__(self, lines: AsyncGenerator[str, None], request: Request) -> None:
+    def __init__(self, job: AsyncJob, lines: AsyncGenerator[str, None], request: Request) -> None:
         super().__init__()
-        self._lines, self._request = lines, request
+        self._job, self._lines, self._request = job, lines, request
         self._waits: Waits = request.app.state.waits
         self._unsent = deque[str](maxlen=_MOST_LINES)
         self._count = 0
@@ -55,7 +57,8 @@ class _LogStream(Response):
         reading = asyncio.create_task(self._read())
         try:
             while (await asyncio.wait([reading], timeout=_BATCH_SECONDS))[1]:
-                await self._send_batch(send)  # Even an empty one keeps a proxy from hanging up.
+                # Even an empty batch keeps a proxy from hanging up.
+                await self._send_batch(send, setback=self._job._job._log_setback)
             reading.result()
             await self._send_batch(send, ended=True)
         finally:

@@ -3,10 +3,11 @@
 import json
 import re
 from collections.abc import Iterable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, tzinfo
 from functools import partial
 from typing import Any
 from urllib.parse import urlencode
+from zoneinfo import ZoneInfo
 
 from fastapi import Request
 from fastapi.responses import HTMLResponse, RedirectResponse
@@ -18,19 +19,20 @@ from jobworker.client.report import causes_of
 from jobworker.http.links import is_web_address, job_path, workflow_path
 from jobworker.job import OUTCOMES
 from jobworker.operations.verbs.job import JobView
-from jobworker.redaction import printable
+from jobworker.redaction import printable, without_colours
 from jobworker.web.guard import route_path
 from jobworker.web.pages.assets import VERSION
 from jobworker.wording import counted, short, span
 
-_TIME = re.compile(r"(?<=until )(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|\+00:00))")
+_TIME = re.compile(r"(?<=[ (])(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d))")
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
     page = _templates.get_template(f"{template}.html").render(
         at=partial(address, request),
         here=route_path(request),
-        but=partial(_same_page_but, request),
+        but=partial(same_page_but, request),
+        zone=zone_of(request),
         viewer=getattr(request.state, "caller", None),
         config=request.app.state.client.config,
         now=datetime.now(UTC),
@@ -48,7 +50,15 @@ def address(request: Request, path: str, **query: Any) -> str:
     return str(request.scope.get("root_path", "")) + path + _query_string(query.items())
 
 
-def _same_page_but(request: Request, path: str | None = None, **changes: Any) -> str:
+def zone_of(request: Request) -> tzinfo:
+    """The browser's, as live.js has noted it. Without JavaScript, pages are in UTC."""
+    try:
+        return ZoneInfo(request.cookies["zone"])
+    except (KeyError, ValueError, OSError):
+        return UTC
+
+
+def same_page_but(request: Request, path: str | None = None, **changes: Any) -> str:
     """The present address with some parameters replaced. `None` removes one."""
     kept = [(name, value) for name, value in request.query_params.multi_items() if name not in changes]
     return address(request, path or route_path(request)) + _query_string([*kept, *changes.items()])
@@ -62,22 +72,22 @@ def _query_string(pairs: Iterable[tuple[str, Any]]) -> str:
 def _printed(value: object) -> object:
     if value is None:
         return ""
-    return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+    is_text = isinstance(value, str) and not isinstance(value, Markup)
+    return printable(without_colours(str(value))) if is_text else value
 
 
-def _with_commands(sentence: str) -> Markup:
-    """Our advice has its commands between backticks."""
-    pieces = enumerate(re.split("`([^`]+)`", printable(sentence)))
-    return Markup().join(Markup("<code>%s</code>") % piece if place % 2 else piece for place, piece in pieces)
-
-
-def _with_times(sentence: str) -> Markup:
-    """As `_with_commands`, and marks when a wait ends, so that the browser shows that in its own zone."""
-    clock = Markup('<time datetime="%s" data-clock>%s</time>')
-    pieces = enumerate(_TIME.split(sentence))
+def _sentence(text: str) -> Markup:
+    """One of ours, with its commands between backticks, and with times for the browser to put in its zone."""
+    pieces = enumerate(re.split("`([^`]+)`", printable(without_colours(text))))
     return Markup().join(
-        clock % (piece, piece) if place % 2 else _with_commands(piece) for place, piece in pieces
+        Markup("<code>%s</code>") % piece if place % 2 else _with_times(piece) for place, piece in pieces
     )
+
+
+def _with_times(text: str) -> Markup:
+    clock = Markup('<time datetime="%s" data-clock>%s</time>')
+    pieces = enumerate(_TIME.split(text))
+    return Markup().join(clock % (piece, piece) if place % 2 else piece for place, piece in pieces)
 
 
 def _title(job: JobView, in_workflow: bool = False) -> str:
@@ -100,7 +110,6 @@ _templates.tests["web_address"] = is_web_address
 _templates.filters |= {
     "attempt_error": notes.attempt_error,
     "causes_of": causes_of,
-    "commands": _with_commands,
     "counted": counted,
     "full_note": notes.full_note,
     "headline": notes.headline,
@@ -109,9 +118,9 @@ _templates.filters |= {
     "number": "{:,}".format,
     "pretty": partial(json.dumps, indent=2, ensure_ascii=False),
     "retry_policy": notes.retry_policy,
+    "sentence": _sentence,
     "short": short,
     "span": span,
-    "times": _with_times,
     "utc": lambda time: time.astimezone(UTC),
     "workflow_path": workflow_path,
 }

@@ -1,17 +1,21 @@
 """The report, with a chart of its jobs over time."""
 
 import time
+from collections.abc import Iterable
+from functools import partial
 from itertools import count
 from typing import Annotated, Any
 
-from fastapi import APIRouter, Query, Request
-from fastapi.responses import Response
-from pydantic import Field, model_validator
+from fastapi import APIRouter, Depends, Request
+from fastapi.responses import RedirectResponse, Response
+from pydantic import Field
 
+from jobworker.client.report import Report, Row
 from jobworker.errors import InvalidOption
+from jobworker.job import State
 from jobworker.operations.filters import times_of
 from jobworker.web.pages.forms import Form
-from jobworker.web.pages.rendering import render
+from jobworker.web.pages.rendering import address, render, same_page_but
 from jobworker.web.parameters import Allowed, When
 
 router = APIRouter()
@@ -28,42 +32,61 @@ class ReportForm(Form):
     ended_since: When | None = None
     connection: list[str] = Field([], max_length=100)
 
-    @model_validator(mode="before")
-    @classmethod
-    def _the_last_day_by_default(cls, given: dict[str, Any]) -> dict[str, Any]:
-        """Not beside `ended_since`, which must also find the jobs that were created long ago."""
-        return given if given.get("since") or given.get("ended_since") else given | {"since": "24h"}
-
     def filters(self) -> dict[str, Any]:
-        return self.model_dump(exclude={"by"})
+        """The last day, unless a time is given. The field stays empty, so as to cut no other span."""
+        is_bounded = self.since or self.until or self.ended_since
+        return self.model_dump(exclude={"by"}) | ({} if is_bounded else {"since": "24h"})
 
     def period(self) -> int:
         """The shortest round number of seconds that leaves the chart's bars wide enough."""
-        if self.since is None:
+        if (start := self.filters()["since"]) is None:
             return _DAY
         now = round(time.time() * 1000)
-        since, until, _ = times_of({"since": self.since, "until": self.until}, lambda: now)
+        since, until, _ = times_of({"since": start, "until": self.until}, lambda: now)
         seconds = (min(until or now, now) - (since or 0)) / 1000
         return next((period for period in _PERIODS if seconds / period <= _MOST_BARS), 365 * _DAY)
 
 
+_Filled = Annotated[ReportForm, Depends(ReportForm.read)]
+
+
 @router.get("/report")
-async def show_report(request: Request, allowed: Allowed, form: Annotated[ReportForm, Query()]) -> Response:
+async def show_report(request: Request, allowed: Allowed, form: _Filled) -> Response:
     values: dict[str, Any] = {"form": form, "connections": allowed.connections}
     try:
+        form.check()
         period = form.period()
         report = await allowed.report(form.by, f"{period}s", **form.filters())
     except InvalidOption as error:
         return render(request, "report", 422, mistake=str(error), **values)
     top = _axis_top(max((row.jobs for row in report.periods), default=0))
+    values["jobs_of"] = partial(_jobs_of, request, form, report)
+    values["active"] = [state for state in State if not state.ended]
     return render(request, "report", mistake=None, report=report, period=period, top=top, **values)
 
 
 @router.get("/report.csv")
-async def download_report(allowed: Allowed, form: Annotated[ReportForm, Query()]) -> Response:
-    report = await allowed.report(form.by, f"{form.period()}s", **form.filters())
+async def download_report(request: Request, allowed: Allowed, form: _Filled) -> Response:
+    try:
+        form.check()
+        report = await allowed.report(form.by, f"{form.period()}s", **form.filters())
+    except InvalidOption:
+        return RedirectResponse(same_page_but(request, "/report"), 303)  # It says what is wrong.
     headers = {"Content-Disposition": 'attachment; filename="jobworker-report.csv"'}
     return Response(report.as_csv(), headers=headers, media_type="text/csv")
+
+
+def _jobs_of(request: Request, form: ReportForm, report: Report, row: Row, states: Iterable[str] = ()) -> str:
+    """The address of the list of a row's jobs. It has the report's own times, since a duration moves on."""
+    if row.group is None:
+        group = {"without": report.by}
+    elif report.by.startswith("label:"):
+        group = {"label": f"{report.by.removeprefix('label:')}={row.group}"}
+    else:
+        group = {"failed_with" if report.by == "cause" else report.by: row.group}
+    times = {"since": report.since, "until": report.until, "ended_since": report.ended_since}
+    filters = {name: time.isoformat(timespec="milliseconds") for name, time in times.items() if time}
+    return address(request, "/jobs", **{"connection": form.connection, "state": states} | filters | group)
 
 
 def _axis_top(highest: int) -> int:

@@ -3,15 +3,17 @@
 from collections import Counter
 from typing import Annotated, Literal
 
-from fastapi import APIRouter, Query, Request
+from fastapi import APIRouter, Depends, Request
 from fastapi.responses import Response
 from pydantic import Field
 
 from jobworker.client.async_workflow import AsyncWorkflow
+from jobworker.errors import InvalidOption
+from jobworker.http.links import workflow_path
 from jobworker.job import SKIPPED, State
 from jobworker.web.pages import graph
 from jobworker.web.pages.forms import Form
-from jobworker.web.pages.rendering import render
+from jobworker.web.pages.rendering import redirect, render
 from jobworker.web.parameters import Allowed, Id, WorkflowQuery
 
 router = APIRouter(prefix="/workflows")
@@ -30,18 +32,24 @@ class StepForm(Form):
 
 @router.get("")
 async def show_workflows(
-    request: Request, allowed: Allowed, form: Annotated[WorkflowForm, Query()]
+    request: Request, allowed: Allowed, form: Annotated[WorkflowForm, Depends(WorkflowForm.read)]
 ) -> Response:
-    workflows, cursor = await allowed.workflows(form.limit, **form.filters())
+    try:
+        form.check()
+        workflows, cursor = await allowed.workflows(form.limit, **form.filters())
+    except InvalidOption as error:
+        return render(request, "workflows", 422, form=form, mistake=str(error))
     rows = [(workflow, _tally(workflow)) for workflow in workflows]
-    return render(request, "workflows", form=form, rows=rows, cursor=cursor)
+    return render(request, "workflows", form=form, mistake=None, rows=rows, cursor=cursor)
 
 
 @router.get("/{id}")
 async def show_workflow(
-    request: Request, allowed: Allowed, id: Id, form: Annotated[StepForm, Query()]
+    request: Request, allowed: Allowed, id: Id, form: Annotated[StepForm, Depends(StepForm.read)]
 ) -> Response:
-    workflow = await allowed.workflow(id)
+    workflow = await allowed.workflow_starting(id)
+    if workflow.id != id:
+        return redirect(request, workflow_path(workflow.id))
     steps = [job for job in workflow.jobs.values() if form.state in (None, job.outcome)]
     end = form.skip + _STEPS_A_PAGE
     return render(
@@ -54,6 +62,8 @@ async def show_workflow(
         box=(graph.BOX_WIDTH, graph.BOX_HEIGHT),
         steps=steps[form.skip : end],
         more=end if steps[end:] else None,
+        unserved=await allowed.unserved(workflow.jobs.values()),
+        unstoppable=allowed.unstoppable(workflow.jobs.values()),
         may_be_alive=[job.step for job in workflow.jobs.values() if job.run_may_be_alive],
     )
 

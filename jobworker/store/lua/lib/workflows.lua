@@ -84,6 +84,7 @@ end
 local function note_retry(job)
   local workflow = key.workflow .. job.workflow
   local stop, generation, needed = unpack(call('HMGET', workflow, 'stop', 'generation', 'needed'))
+  call('HINCRBY', workflow, 'reopened', 1)
   if stop then
     renew_allowances(job.workflow)
   end

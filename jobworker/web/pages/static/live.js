@@ -119,7 +119,12 @@ function element(name, className, textContent) {
 }
 
 localize(document);
-document.getElementById("zone")?.replaceChildren(Intl.DateTimeFormat().resolvedOptions().timeZone);
+const zone = Intl.DateTimeFormat().resolvedOptions().timeZone;
+document.getElementById("zone")?.replaceChildren(zone);
+// The server reads typed times in this zone, and draws the chart in it.
+const wasZoneKnown = document.cookie.split("; ").includes(`zone=${zone}`);
+document.cookie = `zone=${zone}; path=/; max-age=31536000; samesite=lax`;
+if (!wasZoneKnown && document.getElementById("chart")) read(location.href).then(({ page }) => page && show(page));
 loadParts();
 if (Number(document.body.dataset.refresh)) {
   pauseButton.hidden = false;
