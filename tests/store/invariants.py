@@ -44,6 +44,9 @@ OF_A_JOB = (
     "unlinked",
     "behind",
     "filled",
+    "for-each",
+    "items",
+    "item",
 )
 
 
@@ -130,7 +133,11 @@ class Judge:
             for old, new in pairwise(entries):
                 assert new[1] in TRANSITIONS[old[1]], f"illegal change: {history}"
                 assert (new[0], new[3]) == (old[0] + 1, old[3] + (new[1] == "submitting"))
-                assert old[1] not in ENDED or new[4] in (BY_HAND, "an upstream job runs again")
+                assert old[1] not in ENDED or new[4] in (
+                    BY_HAND,
+                    "an upstream job runs again",
+                    "an item runs again",
+                )
             assert job.get("retried", 0) <= job.get("retries", 0)
             filed = [json.loads(text)["attempt"] for text in self.keys.get(f"attempts:{id}", ())]
             assert filed == list(range(1, len(filed) + 1))
@@ -199,7 +206,7 @@ class Judge:
         assert not hasty, f"a failed call is not backed off from: {hasty}"
         assert "damaged" not in self.keys, "a script failed"
         for lane, item in (*self._members("due"), *self._members("backoff")):
-            if lane != "continue:decisions":  # That only asks a worker to look at the job.
+            if lane not in ("continue:decisions", "continue:fan-outs"):  # They only ask for a look.
                 places[item].append(lane)
         for lease, item in self._members("claims"):
             # A submit's claim counts only while the record names its lease.
@@ -338,6 +345,8 @@ class Judge:
                 dropped = set(upstream) & self.before.keys() - self.jobs.keys()
                 assert not dropped, f"{id} still needs {dropped}"
             if "due:continue:dependents" in self.keys:
+                continue
+            if "held_back" in job or ("item_of" in job and job["state"] in ENDED):  # Its fan-out decides.
                 continue
             if job["state"] == "queued":
                 assert not is_unmet, f"{id} waits in vain"

@@ -57,11 +57,13 @@ seeds = st.integers(0, 2**32)
 class Fleet(RuleBasedStateMachine):
     """Each rule is one event, after which workers make a few moves."""
 
+    world_class, judge_class = World, Judge
+
     def __init__(self, redis, edits):
         super().__init__()
         self.bench = Bench(redis, [NO_PATROL, *EARLY_CONVOYS, *edits]).__enter__()
-        self.store, self.world = self.bench.store, World(self.bench)
-        self.judge = Judge(self.world)
+        self.store, self.world = self.bench.store, self.world_class(self.bench)
+        self.judge = self.judge_class(self.world)
         self.numbers = count(1)
         self.sound = False
 
