@@ -3,10 +3,11 @@
 import msgspec
 
 from jobworker.backends.outputs import unavailable
-from jobworker.engine.border import ERROR_CHARACTERS, MAX_OUTPUT_BYTES
+from jobworker.engine.border import ERROR_CHARACTERS
 from jobworker.engine.inputs import Inputs
 from jobworker.errors import InvalidSpec
 from jobworker.job import Record
+from jobworker.operations.outputs import MAX_OUTPUT_BYTES
 from jobworker.redaction import excerpt
 from jobworker.spec.for_each import checked_list
 from jobworker.spec.references import read_expression, references_of
