@@ -5,7 +5,7 @@ import json
 
 import pytest
 
-from jobworker import AsyncClient, InvalidOption, InvalidSpec, OutputsUnavailable, WrongState
+from jobworker import AsyncClient, InvalidOption, InvalidSpec, KeyConflict, OutputsUnavailable, WrongState
 from jobworker.backends.outputs import unavailable
 from jobworker.testing import Kit, failure, running, success
 from tests.local.conftest import folder  # noqa: F401  a fixture
@@ -328,6 +328,65 @@ def test_delay_warn_after_and_deadline_hold_for_the_step_as_a_whole(kit):
     assert [job.step for job in kit.late_notifications] == ["load"]
 
 
+def test_a_skipped_step_makes_no_items(kit):
+    lists(kit, ["a"])
+    flow = run(kit, **{"if": "after.list.outputs.parts | length > 1"})
+    assert (flow.state, [job.outcome for job in flow.jobs.values()]) == (
+        "succeeded",
+        ["succeeded", "skipped", "skipped"],
+    )
+
+
+def test_one_approval_lets_all_items_go_and_their_retries(kit):
+    lists(kit, ["a", "b"])
+    part(kit, "b", failure(), success())
+    flow = run(kit, approval="Load them?")
+    assert list(flow.jobs) == ["list", "load", "total"]
+    flow.jobs["load"].approve()
+    assert flow.wait().jobs["load"].item_counts == {"succeeded": 1, "failed": 1}
+    assert flow.retry().wait().state == "succeeded"
+
+
+def test_each_item_is_a_sensor_until_the_step_s_deadline(kit):
+    lists(kit, ["a", "b"])
+    part(kit, "a", failure(), failure(), success())
+    part(kit, "b", failure())
+    flow = run(kit, poke_interval=60, deadline=200)
+    assert [(job.state, job.attempt) for job in flow.jobs["load"].items()] == [
+        ("succeeded", 3),
+        ("cancelled", 4),
+    ]
+    assert flow.jobs["load"].state == "timed_out"
+
+
+def test_a_failed_item_that_is_marked_as_succeeded_completes_its_step(kit):
+    lists(kit, ["a", "b"])
+    part(kit, "b", failure())
+    flow = run(kit)
+    flow.jobs["load[1]"].mark_succeeded({"n": 0})
+    assert flow.refresh().wait().jobs["total"].spec["of"] == [{}, {"n": 0}]
+
+
+@pytest.mark.parametrize("when", ["always", "failed"])
+def test_a_clean_up_may_fan_out(kit, when):
+    kit.script("etl", failure() if when == "failed" else running(), spec={"is": "list"})
+    flow = kit.client.submit_workflow(definition(["a", "b"], when=when))
+    kit.advance(5)
+    assert flow.cancel().wait().jobs["load"].item_counts == {"succeeded": 2}
+
+
+def test_items_take_their_step_s_slices(kit):
+    lists(kit, ["a"])
+    flow = run(kit, slices=[{"connection": "gpu", "spec": {"on": "${item}"}, "wait": 60}, {}])
+    assert (flow.state, flow.jobs["load[0]"].connection) == ("succeeded", "gpu")
+    assert flow.jobs["load[0]"].spec == {"on": "a"}
+
+
+def test_a_parameter_cannot_bring_in_a_reference_to_the_item(kit):
+    with pytest.raises(InvalidOption, match="the parameter 'day' holds"):
+        kit.client.submit_workflow(definition() | {"params": {"day": "${item}"}})
+
+
 def test_on_end_is_sent_once_and_sinks_hear_of_each_item(kit):
     lists(kit, ["a", "b"])
     run(kit, max_active=1, on_end={"task": "reports.done"})
@@ -395,7 +454,7 @@ def test_a_mistake_is_refused_at_the_submit(kit, options, complaint):
 
 def test_the_same_key_with_another_list_is_a_conflict(kit):
     kit.client.submit_workflow(definition(["a"]), key="k")
-    with pytest.raises(Exception, match="other steps"):
+    with pytest.raises(KeyConflict, match="other steps"):
         kit.client.submit_workflow(definition(["b"]), key="k")
 
 
