@@ -28,7 +28,7 @@ class Login(Host):
 
     def running(self, script="", **spec):
         """A run that has said "ready", and would go on for long."""
-        run = self.launch(script=f"{script}\necho ready; sleep 600 & wait", **spec)
+        run = self.launch(script=f"{script}\necho ready; while :; do sleep 1 & wait; done", **spec)
         eventually(lambda: "ready" in self.log(run), pause=0.1)
         return run
 

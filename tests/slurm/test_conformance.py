@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import replace
@@ -222,19 +223,21 @@ def test_a_signal_for_the_batch_script_reaches_the_users(login, cluster):
 
 @slow
 def test_secrets_are_in_none_of_slurms_records_and_leave_the_disk_once_a_run_starts_or_is_cancelled(cluster):
+    secret = f"{uuid.uuid4()}-secret"
+
     def holders(folder):
         found = []
         for path in folder.rglob("*"):
             with suppress(OSError):  # Slurm replaces its files all the time.
-                found += [path.name] if path.is_file() and b"made-up-secret" in path.read_bytes() else []
+                found += [path.name] if path.is_file() and secret.encode() in path.read_bytes() else []
         return found
 
-    login = Login(cluster, env={"TOKEN": "made-up-secret"})
+    login = Login(cluster, env={"TOKEN": secret})
     pending = login.launch(command=["true"], sbatch=[LATER])
     running = login.running('[ "${TOKEN##*-}" = secret ]')
     assert holders(cluster.folder) == holders(login.directory_of(pending)) == ["runner"]
     assert login.directory_of(pending).stat().st_mode & 0o077 == 0
-    assert not [each for each in psutil.process_iter(["cmdline"]) if "made-up-secret" in str(each.info)]
+    assert not [each for each in psutil.process_iter(["cmdline"]) if secret in str(each.info)]
     for run in (pending, running):
         login.backend.cancel(run)
         login.ending(run)

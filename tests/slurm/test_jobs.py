@@ -144,3 +144,10 @@ def test_of_200_jobs_none_is_lost_or_run_twice_though_workers_are_killed_during_
         f"{job.id} {job.remote_id}" for job in jobs
     )
     assert own_cluster.as_admin("squeue", "--noheader") == ""
+
+
+def test_a_sensors_pokes_leave_no_pile_of_directories(rig, login):
+    rig.start()
+    job = rig.client.submit("hpc", {"script": '[ "$JOBWORKER_ATTEMPT" = 4 ]'}, poke_interval=0.05).wait(60)
+    assert (job.state, job.attempt) == ("succeeded", 4)
+    eventually(lambda: len(list(login.folder.glob(".jobworker/runs/jw-*"))) <= 2)

@@ -20,6 +20,7 @@ _TOO_MANY = re.compile(r"(Max|Grp)SubmitJob|Rate limit exceeded|submissions disa
 _WORTH_REPEATING = re.compile(
     r"timed out|Zero Bytes|Unable to contact|(connection|send|receive) failure|Connection re|socket error"
     r"|not connected|standby mode|authentication error|I/O error|temporarily (un|dis)|inactive or drain"
+    r"|Unable to open file .*/batch"
 )
 
 
