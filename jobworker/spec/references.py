@@ -139,14 +139,9 @@ def checked_spec(backend: Checks, spec: Json, after: Collection[str] = ()) -> by
     _check_top(spec)
     references = references_in(spec, after)
     backend.check_template(_with_items_as_outputs(spec, after) if ITEM in after else spec)
-    if (
-        ITEM in after
-        and all(each.name != ITEM for each in references)
-        and (found := _NEARLY_ITEM.search(text))
-    ):
-        raise InvalidSpec(
-            f"{found[0].decode()} is not a reference. Write ${{item}}, ${{item.PATH}} or ${{index}}"
-        )
+    ignores_item = ITEM in after and all(each.name != ITEM for each in references)
+    if ignores_item and (miss := _NEARLY_ITEM.search(text)):
+        raise InvalidSpec(f"{miss[0].decode()} is not a reference. Write ${{item}} or ${{index}}")
     unknown = {_STAND_IN, *(reference.field_of_spec for reference in references)}
     rehearsed = fill_after(spec, after, lambda _: _STAND_IN, _stand_in)
     try:

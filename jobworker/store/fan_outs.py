@@ -20,9 +20,8 @@ from jobworker.store.scripts import Scripts, Subject, Text, script
 _IDS_A_CALL = 1000
 # These hold for the step as a whole. Its items get its other options.
 _OF_THE_STEP = {"deadline", "warn_after", "after_delay", "digest", "approval", "condition"}
-_INHERITED = {*StoredOptions.__struct_fields__} - _OF_THE_STEP | {
-    *("workflow", "workflow_name", "workflow_labels", "schedule", "scheduled_at")
-}
+_OF_ITS_WORKFLOW = {"workflow", "workflow_name", "workflow_labels", "schedule", "scheduled_at"}
+_INHERITED = (set(StoredOptions.__struct_fields__) - _OF_THE_STEP) | _OF_ITS_WORKFLOW
 
 
 class Claim(msgspec.Struct):

@@ -126,6 +126,8 @@ def test_max_active_lets_the_items_go_in_order(kit):
     assert load.refresh().item_counts == {"queued": 2, "running": 2, "failed": 1}
     assert [job.index for job in load.items(first=1, limit=2)] == [1, 2]
     assert [job.index for job in load.items("queued", first=1)] == [4]
+    with pytest.raises(InvalidOption, match="Did you mean 'failed'"):
+        load.items("faild")
 
 
 @pytest.mark.parametrize(
@@ -439,7 +441,7 @@ def test_an_item_in_a_command_line_must_be_one_plain_word(commands):
         ({"for_each": ["${after.list.id}"]}, "Write the list as an expression"),
         ({"for_each": "item.parts"}, "item is only for"),
         ({"for_each": [0] * 20_001}, "at most 20,000"),
-        ({"for_each": None, "max_active": 2}, "max_active needs for_each"),
+        ({"for_each": None}, "for_each needs a list or an expression"),
         ({"max_active": 0}, "max_active"),
         ({"spec": {"part": "{{ item }}"}}, "Write ${item}"),
         ({"spec": {"part": "${index.a}"}}, "index is a number"),
@@ -450,6 +452,18 @@ def test_a_mistake_is_refused_at_the_submit(kit, options, complaint):
     with pytest.raises((InvalidSpec, InvalidOption), match="step 'load'") as refusal:
         kit.client.submit_workflow(definition(**options))
     assert complaint in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("step", "complaint"),
+    [
+        ({"spec": {}, "max_active": 2}, "max_active needs for_each"),
+        ({"for_each": [1], "approval": "Go?"}, "a spec"),
+    ],
+)
+def test_half_a_fan_out_is_refused(kit, step, complaint):
+    with pytest.raises((InvalidSpec, InvalidOption), match=complaint):
+        kit.client.submit_workflow({"name": "n", "steps": {"load": {"connection": "etl", **step}}})
 
 
 def test_the_same_key_with_another_list_is_a_conflict(kit):

@@ -11,10 +11,17 @@ from typing import TYPE_CHECKING, Annotated, Protocol, Self
 from jobworker.backends.base import Node, Submission
 from jobworker.backends.outputs import first_gap, whole
 from jobworker.config import Config
-from jobworker.errors import InvalidOption, JobFailed, JobNotFound, ScriptError, WaitTimeout, WrongState
+from jobworker.errors import (
+    InvalidOption,
+    JobFailed,
+    JobNotFound,
+    ScriptError,
+    WaitTimeout,
+    WrongState,
+    suggest,
+)
 from jobworker.job import CANNOT_STOP, Change, DurationLike, Json, Record, State, Stray, moment
 from jobworker.operations.connections import Connections, loaded_run
-from jobworker.operations.filters import named_states
 from jobworker.operations.logs import log_pages
 from jobworker.operations.outputs import fit_outputs
 from jobworker.operations.repair import check_repair
@@ -555,7 +562,9 @@ class Job(JobView):
         """A page of the items of a step with `for_each`, by index. With `state`, only of those in it."""
         if first < 0 or (limit or 0) < 0:
             raise InvalidOption("first and limit count items, so they cannot be negative")
-        store, wanted = self._client.store, next(iter(named_states(state)), None)
+        if state not in (None, *State):
+            raise InvalidOption(f"an item has no state {state!r}. {suggest(str(state), list(State))}")
+        store, wanted = self._client.store, State(state) if state else None
         ids = store.fan_outs.ids(self._record, wanted, first, MAX_ITEMS if limit is None else limit)
         return [Job(self._client, each) for each in store.jobs.read(ids) if each]
 
