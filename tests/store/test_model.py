@@ -153,7 +153,7 @@ class Fleet(RuleBasedStateMachine):
     def cancel_workflow(self, pick, killed, dice):
         workflow_id = self.job(pick, lambda job: "workflow" in job).get("workflow", "gone")
         if killed:
-            self.store.workflows._request_cancel(workflow_id, 1000)
+            self.store.workflows._request_cancel(workflow_id, 1000, None)
         elif workflow := self.store.workflows.read(workflow_id):
             self.store.workflows.cancel(workflow)
         self.go_on(dice)
