@@ -241,8 +241,8 @@ def _step(name: str, table: Json, known: Mapping[str, Any]) -> Step:
         raise InvalidSpec(f"a step takes no {option}. Submit the whole workflow with a key")
     for option in options.keys() & {"depends_on", "dependencies", "needs", "requires", "upstream"}:
         raise InvalidSpec(f"unknown key {option!r}. Did you mean 'after'?")
-    if "for_each" in options and (options["for_each"] is None or isinstance(spec, NoSpec)):
-        raise InvalidSpec("for_each needs a list or an expression, and a spec for its items")
+    if "for_each" in options and options["for_each"] is None:
+        raise InvalidSpec("for_each needs a list or an expression")
     if after is None and options.get("when") not in (None, "succeeded"):
         raise InvalidSpec("when needs after, or the step would start at once. Name the steps to wait for")
     if not isinstance(after, Mapping):

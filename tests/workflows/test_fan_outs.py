@@ -458,7 +458,7 @@ def test_a_mistake_is_refused_at_the_submit(kit, options, complaint):
     ("step", "complaint"),
     [
         ({"spec": {}, "max_active": 2}, "max_active needs for_each"),
-        ({"for_each": [1], "approval": "Go?"}, "a spec"),
+        ({"for_each": [1], "approval": "Go?"}, "spec is missing"),
     ],
 )
 def test_half_a_fan_out_is_refused(kit, step, complaint):

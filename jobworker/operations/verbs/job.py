@@ -563,7 +563,7 @@ class Job(JobView):
         if first < 0 or (limit or 0) < 0:
             raise InvalidOption("first and limit count items, so they cannot be negative")
         if state not in (None, *State):
-            raise InvalidOption(f"an item has no state {state!r}. {suggest(str(state), list(State))}")
+            raise InvalidOption(f"an item has no state {state!r}. {suggest(str(state), map(str, State))}")
         store, wanted = self._client.store, State(state) if state else None
         ids = store.fan_outs.ids(self._record, wanted, first, MAX_ITEMS if limit is None else limit)
         return [Job(self._client, each) for each in store.jobs.read(ids) if each]
