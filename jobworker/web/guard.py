@@ -193,7 +193,8 @@ def _put_under(prefix: str, scope: Scope) -> None:
 
 async def _read_body(request: Request) -> bytes:
     path = route_path(request)
-    most = _API_BODY_BYTES if path.startswith(f"{API}/") and path not in _PUBLIC else _OTHER_BODY_BYTES
+    may_be_large = path.startswith((f"{API}/", "/selection/")) and path not in _PUBLIC
+    most = _API_BODY_BYTES if may_be_large else _OTHER_BODY_BYTES
     too_large = Problem(413, f"The body is over {most // 1024:,} KiB. Pass large data by its path.")
     declared = request.headers.get("content-length", "")
     if declared.isdecimal() and float(declared) > most:

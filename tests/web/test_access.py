@@ -50,11 +50,14 @@ def test_roles_hold_on_every_route(rig, site, token, may_change):
     for method, path in operations(site):
         address = path.format(id=workflow.id if path.startswith(WORKFLOWS) else job.id, connection="etl")
         reply = site.call(method, address, bodies.get(path) if method == "POST" else None, token=token)
-        if method == "GET" or path.startswith("/hooks") or may_change:
+        if may_change and path.endswith(("/approve", "/reject", "/mark-succeeded")):
+            assert reply.status_code in (200, 409), (path, reply.text)  # They are for other states.
+        elif method == "GET" or path.startswith("/hooks") or may_change:
             assert reply.ok, (path, reply.text)
         else:
             assert "needs the role submit" in problem(reply, 403)
-    assert (len(client.list()), len(job.history())) == ((4, 3) if may_change else (2, 1))
+    states = ["queued", "cancelled", "queued", "succeeded"] if may_change else ["queued"]
+    assert (len(client.list()), [each.state for each in job.history()]) == (4 if may_change else 2, states)
 
 
 def test_another_connections_jobs_do_not_exist_on_any_route(rig, site):

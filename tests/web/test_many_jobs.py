@@ -97,6 +97,11 @@ def test_an_answer_acts_only_on_what_its_question_was_about(rig, site, databrick
     assert send(site, "/selection/retry", data={"said": 1, "job": plain.id}).status_code == 422
 
 
+def test_a_large_selection_of_long_ids_fits_in_a_form(site):
+    selection = {"job": [f"{number:0100}" for number in range(1000)]}
+    assert "1000 jobs left alone" in Question(site, "/selection/cancel", selection).text
+
+
 def test_all_that_match_is_bounded_and_spares_what_has_succeeded_or_is_hidden(
     rig, site, databricks, monkeypatch
 ):

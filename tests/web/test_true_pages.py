@@ -16,7 +16,7 @@ from tests.web.test_pages import SPEC, Page, log_batches, send, workflow
 def test_a_typed_time_is_in_the_pages_zone_and_is_shared_with_its_offset(rig, site, monkeypatch):
     job = rig.client.submit("etl", SPEC)
     soon = (datetime.now(UTC) + timedelta(hours=1)).strftime("%Y-%m-%dT%H:%M:%S")
-    for path in ("/jobs", "/workflows", "/report", "/report.csv"):
+    for path in ("/jobs", "/workflows", "/report", "/report.csv", "/audit"):
         reply = site.get(f"{path}?since={soon}", cookies={"zone": "Asia/Tokyo"})
         assert reply.headers["Location"] == f"{path}?{urlencode({'since': soon + '+09:00'})}"
     assert Page(site, f"/jobs?since={soon}%2B09:00", cookies={"zone": "America/Lima"}).jobs == [job.id]
@@ -86,17 +86,21 @@ def test_the_log_of_the_attempt_before_a_queued_retry_has_ended(rig, site, datab
     assert list(log_batches(site, job))[-1]["ended"]
 
 
-@pytest.mark.parametrize("path", ["/jobs", "/workflows", "/report"])
+@pytest.mark.parametrize("path", ["/jobs", "/workflows", "/report", "/audit"])
 def test_a_mistake_in_a_filter_keeps_the_page(site, path):
     assert "no filter" not in Page(site, f"{path}?utm_source=slack").text
     assert (
         "no filter 'sinse', so it is left out. Did you mean 'since'?" in Page(site, f"{path}?sinse=1h").text
     )
-    wrong = ["since=soon"] if path == "/report" else ["since=soon", "state=faild", "limit=x", "label=team"]
+    wrong = (
+        ["since=soon"]
+        if path in ("/report", "/audit")
+        else ["since=soon", "state=faild", "limit=x", "label=team"]
+    )
     for query in wrong:
-        page = Page(site, f"{path}?{query}&until=1h&name=kept", 422)
+        page = Page(site, f"{path}?{query}&name=kept&by=kept", 422)
         assert page.all("role", **{"class": "notice failed"}) == ["alert"]
-        assert {"kept", "1h"} & set(page.all("value"))
+        assert "kept" in page.all("value")
 
 
 def test_the_short_id_of_a_list_leads_to_its_page(rig, site):
