@@ -21,6 +21,8 @@ TWO_VALUES = {
     "retry_on": ("infrastructure", "any"),
     "retry_backoff": (2.0, 1.0),
     "retry_max_delay": (600, None),
+    "poke_interval": (60, None),
+    "approval": ("Go?", None),
     "repair": (True, False),
     "dimensions": ({"hardware": "gpu"}, {"hardware": "cpu"}),
     "slices": ([{"wait": 60}, {}], [{"wait": 70}, {}]),

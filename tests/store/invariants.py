@@ -10,7 +10,7 @@ from tests.store.world import MAX_ACTIVE, MEETS, SINKS
 ENDED = {"succeeded", "failed", "cancelled", "timed_out"}
 HAS_RUN = {"starting", "running"}
 ACTIVE = {"submitting", *HAS_RUN}
-BY_HAND = "retry on request"
+BY_HAND = ("retry on request", "reopened on request")
 FOR_GOOD = (
     "format",
     "order",
@@ -117,7 +117,10 @@ class Judge:
             if event.get("about") == "workflow":
                 assert event["sequence"] == len(told) + 1, f"a workflow's event is lost or doubled: {event}"
                 self._workflow_events[event["id"]].append(event["event"])
-            if "\n" in event.get("held", ""):  # A stuck job, with a remedy.
+            if event.get("event") == "approval":
+                assert change == told[-1], "a question was told apart from its change"
+                self.world.asked[event["id"]] = self.world.inputs_of(event["id"])
+            elif "\n" in event.get("held", ""):  # A stuck job, with a remedy.
                 assert (change, event["state"] in ENDED) == (told[-1], False)
             else:
                 told.append(change)
@@ -125,6 +128,11 @@ class Judge:
         for id, job in self.jobs.items():
             entries = json.loads(f"[{','.join(self.keys[f'history:{id}'])}]")
             history = [(entry[0], entry[1], entry[3]) for entry in entries]
+            are_pokes = ["not_yet" in json.loads(text) for text in self.keys.get(f"attempts:{id}", ())]
+            assert not any(map(all, pairwise(are_pokes))), "pokes pile up"
+            if "dropped_pokes" in job:
+                self._only_old_pokes_are_dropped(job, history)
+                continue
             assert history == self.events[id], (
                 f"the outbox and the history differ: {entries} {self.events[id]}"
             )
@@ -134,7 +142,7 @@ class Judge:
                 assert new[1] in TRANSITIONS[old[1]], f"illegal change: {history}"
                 assert (new[0], new[3]) == (old[0] + 1, old[3] + (new[1] == "submitting"))
                 assert old[1] not in ENDED or new[4] in (
-                    BY_HAND,
+                    *BY_HAND,
                     "an upstream job runs again",
                     "an item runs again",
                 )
@@ -148,12 +156,25 @@ class Judge:
             if new and old["state"] not in ENDED and old.get("stop") == "cancel":
                 assert new.get("stop") == "cancel", "a cancel was forgotten"
 
+    def _only_old_pokes_are_dropped(self, job, history):
+        filed = [json.loads(text) for text in self.keys[f"attempts:{job['id']}"]]
+        dropped = set(range(1, filed[-1]["attempt"])) - {each["attempt"] for each in filed}
+        assert len(dropped) == job["dropped_pokes"]
+        assert job["attempt"] - filed[-1]["attempt"] in ({0} if job["state"] == "queued" else {0, 1})
+        told = self.events[job["id"]]
+        assert [sequence for sequence, _, _ in told] == list(range(1, job["sequence"] + 1))
+        assert history == [change for change in told if change in history or change[2] not in dropped]
+        assert all(
+            state == "queued" or state in ENDED or attempt not in dropped for _, state, attempt in history
+        )
+
     def _a_retry_replaces_the_results_downstream_and_no_others(self):
         world, notes = self.world, {}
         for id, old in self.before.items():
             if old["state"] in ENDED and self.jobs.get(id, old)["sequence"] > old["sequence"]:
-                notes[id] = json.loads(self.keys[f"history:{id}"][old["sequence"]])[4]
-        by_hand = {id for id, note in notes.items() if note == BY_HAND}
+                entries = map(json.loads, self.keys[f"history:{id}"])
+                notes[id] = next(entry[4] for entry in entries if entry[0] > old["sequence"])
+        by_hand = {id for id, note in notes.items() if note in BY_HAND}
         retried = {id for id in by_hand if (id, self.before[id]["sequence"]) not in world.alone}
         for id, old in self.before.items() if retried else ():
             if old["state"] != "queued" and (causes := world.upstream_of(id) & retried):
@@ -162,13 +183,18 @@ class Judge:
             old = self.before[id]
             assert old.get("error_kind") not in ("cancel", "lost", "abandoned"), f"{old} was to stay ended"
             never_ran = old.get("error_kind") == "upstream"
-            assert never_ran or world.upstream_of(id) & self._retried.union(retried), f"{id} runs twice"
-            if old["state"] == "succeeded":
+            assert never_ran or "only_asks" in old or world.upstream_of(id) & self._retried.union(retried), (
+                f"{id} runs twice"
+            )
+            if old["state"] == "succeeded" and "remote_id" in old:
                 assert (id, old["attempt"]) in world.outdated, f"{id} runs twice"
         self._retried |= retried
         if "due:continue:dependents" not in self.keys:
             for id, job in self.jobs.items():
-                if (id, job["attempt"]) in world.outdated:
+                if job["state"] == "succeeded" and "remote_id" not in job:  # A person has said so.
+                    is_current = "only_asks" not in job or id in world.marked or world.is_approved(id)
+                    assert is_current, f"{id} keeps an approval of old inputs"
+                elif (id, job["attempt"]) in world.outdated:
                     assert job["state"] != "succeeded", f"{id} keeps a result from an old input"
                     assert job["state"] not in ACTIVE or "stop" in job, f"{id} goes on with an old input"
 
@@ -338,7 +364,8 @@ class Judge:
             is_unmet = bool(states & (ENDED - MEETS[when]))
             is_skipped = is_quiet and not is_met and not is_unmet
             is_undecided = ("condition" in job or when == "failed") and "decided" not in job
-            assert not (is_undecided and job["state"] in ACTIVE) or "stale" in job, f"{job} runs undecided"
+            may_go_on = "stale" in job or "approval" in job  # The create call judges an approval.
+            assert not (is_undecided and job["state"] in ACTIVE) or may_go_on, f"{job} runs undecided"
             if id in self.world.after_workflow:
                 is_unmet = is_unmet and states <= ENDED
             if job["state"] not in ENDED and self.before.get(id, job)["state"] not in ENDED:
@@ -351,7 +378,10 @@ class Judge:
             if job["state"] == "queued":
                 assert not is_unmet, f"{id} waits in vain"
                 assert not is_skipped, f"{id} waits in vain, behind a skip"
-                if is_met and is_undecided:
+                if "question" in job:
+                    assert is_met, f"{id} asks too early"
+                    continue
+                if is_met and (is_undecided or ("approval" in job and "decided" not in job)):
                     assert id in self.keys.get("due:continue:decisions", ()), f"nothing will decide {id}"
                     continue
                 assert ("waits_for" in job) != is_met, f"{id} waits in vain, or not at all: {states}"

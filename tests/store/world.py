@@ -99,6 +99,8 @@ class World:
         """For each attempt that had begun when a job upstream was retried: the ids of those jobs."""
         self.last_states = {}
         """As of the last check, also of the jobs that are gone."""
+        self.asked, self.approved, self.marked = {}, {}, set()
+        """The inputs of each job's last question and last approval, and the jobs that were marked."""
         self.offered, self.taken = defaultdict(dict), defaultdict(set)
         self.waiting, self.completed, self.on_ends = set(), set(), set()
         self._run_ids = count(1)
@@ -175,6 +177,13 @@ class World:
             ahead += (new := set(ids) & self.jobs.keys() - found)
             found |= new
         return found
+
+    def inputs_of(self, job_id):
+        upstream = self.store.jobs.read(self.after.get(job_id, [()])[0])
+        return {(each.record.id, each.record.sequence) for each in upstream if each}
+
+    def is_approved(self, job_id):
+        return job_id in self.approved and self.inputs_of(job_id) <= self.approved[job_id]
 
     def add_run(self, job_id, attempt, late=False):
         run = Run(f"run-{next(self._run_ids)}", job_id, attempt, late)
@@ -289,6 +298,9 @@ class World:
         assert not job.after or about in self.cleared, f"{job.id} starts early"
         if not (job.unknown or job.resent):
             self._check_order(job)
+            assert not job.approval or self.is_approved(job.id), (
+                f"{job.id} starts with no approval of its inputs"
+            )
         yield
 
         fate = self.luck("accepted", "lost reply", "lost request", "throttled", "refused")
@@ -327,7 +339,7 @@ class World:
         clearance = clear()
         yield
         if clearance and not clearance.filled and self.dice.random() < 0.5:
-            seen = [found.record for found in self.store.jobs.read(self.after[job.id][0]) if found]
+            seen = self._read_upstream(job.id)
             yield
             clearance = clear(seen, b"{}")
             yield
@@ -346,13 +358,17 @@ class World:
             yield
             decision = found and Decision(found.record.sequence, found.record.generation)
             if decision:
-                upstream = filter(None, store.jobs.read(self.after[job_id][0]))
-                decision.seen = [SeenJob(each.record.id, each.record.sequence) for each in upstream]
+                decision.seen = [SeenJob(each.id, each.sequence) for each in self._read_upstream(job_id)]
                 decision.skip = self.dice.choice([None, "false"])
                 decision.error = self.luck(None, None, None, "no such output")
             for _ in range(self.dice.randint(1, 2)):  # The first reply may be lost.
                 yield
                 store.dependencies.decide(job_id, decision)
+
+    def _read_upstream(self, job_id):
+        """A worker reads only what is named in `after`, and so no step of a workflow that is."""
+        ids = [] if job_id in self.after_workflow else self.after[job_id][0]
+        return [found.record for found in self.store.jobs.read(ids) if found]
 
     def _is_submitting(self, job):
         [now] = self.store.jobs.read([job.id])
@@ -386,6 +402,9 @@ class World:
     def _cancel(self, turn, text, request):
         if self.luck(False, False, True):
             done = CancelOutcome(text, "no answer", again_in=1000)
+        elif request.kind == "discard":
+            assert not self.runs[request.remote_id].live, "a live run is discarded"
+            done = CancelOutcome(text)
         elif request.kind == "look":
             others = [
                 run for run in self.runs_of(request.job_id, request.attempt) if run.id != request.remote_id
