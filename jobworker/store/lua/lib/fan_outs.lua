@@ -167,8 +167,8 @@ local function let_items_go(step, limit)
   end)
 end
 
--- Changing an item costs about as much as telling this many dependents.
-local LINKS_AN_ITEM = 3
+-- Stopping an item costs several times as much as telling a dependent, and a script may have done much before.
+local LINKS_AN_ITEM = 8
 
 -- Stops, retries or lets go as many items as `room` links are worth, and ends the step after its last item.
 -- Returns how much of the room it has used.
