@@ -84,9 +84,15 @@ class _ChangeName(msgspec.Struct, omit_defaults=True):
 class Outbox(Subject):
     @script("outbox/kick")
     def kick(
-        self, *, max_backlog: Mapping[str, int], at_once: Sequence[str], retention: Seconds, patience: Seconds
+        self,
+        *,
+        max_backlog: Mapping[str, int],
+        at_once: Sequence[str],
+        retention: Seconds,
+        patience: Seconds,
+        with_actions: Sequence[str] = (),
     ) -> Kicked:
-        """One chunk."""
+        """One chunk. `with_actions` names the sinks that ask for the audit trail."""
 
     def read(self, lease: str, *, limit: int, start: Place | None = None) -> Page | None:
         """The sink's next changes, or those from `start` on.

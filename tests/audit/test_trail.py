@@ -180,8 +180,13 @@ def test_only_a_sink_that_asks_gets_the_trail_also_after_an_outage(rig, beast, r
     keeper = Keeper(Keeper.Settings(kind="keeper", url="https://sink.invalid", connections=["ml"]), "")
     client = rig.client
     client.pause("ml")
-    client.submit("ml", {"jobName": "a"}).cancel()
+    rig.engine().kick()
+    client.resume("ml")
+    client.pause("ml")
+    assert client.sinks()[0].backlog == 0
     rig.start().add_sink("keeper", keeper)
-    eventually(lambda: len(keeper.taken) == 2 and len(receiver.events) >= 2)
+    eventually(lambda: len(keeper.taken) == 3)
+    client.submit("ml", {"jobName": "a"}).cancel()
+    eventually(lambda: len(keeper.taken) == 4 and len(receiver.events) >= 2)
     assert list(keeper.taken) == client.audit()[::-1]
     assert [event["type"] for event in receiver.events] == ["jobworker.job.queued", "jobworker.job.cancelled"]
