@@ -9,6 +9,10 @@ function M.ask(job, question)
   lib.outbox.add_event(job, 'approval')
 end
 
+function M.reject(job)
+  lib.attempts.end_attempt(job, 'cancelled', 'rejected', 'rejected by ' .. (args.asked and args.asked.by or 'somebody'))
+end
+
 -- Takes the question or its answer back if this upstream job has moved since. That is done also for a retry
 -- that leaves the jobs downstream alone, since a later attempt would read the new outputs. A run goes on.
 function M.withdraw_if_outdated(job, upstream, standing)
