@@ -249,3 +249,18 @@ def test_logs_of_an_earlier_attempt(run, submit, rig, databricks):
     assert run("logs", job.id, "--attempt", 1).out == "first\n"
     assert run("logs", job.id).err == "The service has no log for this run.\n"
     assert "no attempt 3. Its latest is 2" in run("logs", job.id, "--attempt", 3, status=2).err
+
+
+def test_the_question_does_not_cancel_a_newer_attempt(run, rig):
+    job, other = rig.client.submit_many("etl", [{"job_id": 1}] * 2)
+    run("cancel", "--connection", "etl", answer=lambda: job.cancel().retry() and "y")
+    assert (job.refresh().state, other.refresh().state) == ("queued", "cancelled")
+
+
+def test_jobs_are_retried_by_their_cause(run, rig):
+    abandoned, cancelled = rig.client.submit_many("etl", [{"job_id": 1}] * 2)
+    abandoned.abandon()
+    cancelled.cancel()
+    run("retry", "--cause", "", "--yes", status=2)
+    run("retry", "--cause", "An Operator", "--yes")
+    assert (abandoned.refresh().state, cancelled.refresh().state) == ("queued", "cancelled")

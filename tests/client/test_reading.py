@@ -59,6 +59,7 @@ def test_a_job_as_json_has_every_attribute(client):
         "labels": {},
         "state": "queued",
         "attempt": 0,
+        "sequence": 1,
         "cancel_requested": False,
         "late": False,
         "waiting_for": "its turn on connection etl",

@@ -1,12 +1,10 @@
 """A question that was left open does not act on a newer attempt."""
 
 import inspect
-import sys
 
 import pytest
 
 from jobworker import WrongState
-from jobworker.cli import controls
 from jobworker.operations.verbs import VERBS
 from jobworker.simulators.service import FOREVER, Plan
 from tests.support.waiting import eventually
@@ -53,13 +51,14 @@ def test_no_verb_acts_on_a_job_that_was_retried_by_hand_since(rig, site):
     assert job.refresh().state == "cancelled"
 
 
-def test_the_command_lines_question_does_not_cancel_a_newer_attempt(rig, site, monkeypatch):
-    client = rig.client
-    job, other = client.submit_many("etl", [SPEC] * 2)
-    monkeypatch.setattr(sys.stdin, "isatty", lambda: True)
-    monkeypatch.setattr(controls, "_confirm", lambda _: job.cancel().retry())
-    assert controls._by_filter(client, "cancel", {"connection": "etl"}, dry_run=False, yes=False) == [other]
-    assert job.refresh().state == "queued"
+def test_a_cancel_holds_across_a_sensors_pokes(rig, site, databricks):
+    databricks.plan = Plan("failed")
+    job = rig.client.submit("etl", databricks.spec("look"), poke_interval=0.05, deadline="1h")
+    question = Page(site, f"/jobs/{job.id}").actions["cancel"]
+    rig.start()
+    eventually(lambda: job.refresh().attempt > 2)
+    assert send(site, question).status_code == 303
+    assert job.wait(30).state == "cancelled"
 
 
 def test_a_workflows_questions_do_not_act_on_what_was_retried_since(rig, site):
