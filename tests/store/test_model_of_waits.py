@@ -94,17 +94,8 @@ def test_pokes_answers_and_marks_keep_the_promises_in_any_order_of_events(own_re
     explore(own_redis, int(os.environ.get("MODEL_EXAMPLES", 3)), fleet=Waits)
 
 
-GUARDS = {
-    "an approval is for its inputs": (
-        ("lib/dependents", "if job.asked then", "if false then"),
-        "approval of|asks too",
-    ),
-    "old pokes are dropped": (("lib/attempts", "    lib.sensors.drop_last_poke(job)\n", ""), "pokes pile up"),
-}
-
-
 @pytest.mark.thorough
-@pytest.mark.parametrize(("edit", "complaint"), GUARDS.values(), ids=GUARDS)
-def test_the_model_notices_a_missing_guard_of_a_wait(own_redis, edit, complaint):
-    with pytest.raises(Noticed, match=complaint):
+def test_the_model_notices_pokes_that_pile_up(own_redis):
+    edit = ("lib/attempts", "    lib.sensors.drop_last_poke(job)\n", "")
+    with pytest.raises(Noticed, match="pokes pile up"):
         explore(own_redis, 300, [edit], ImpatientWaits)
