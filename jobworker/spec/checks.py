@@ -7,7 +7,14 @@ from jobworker.errors import InvalidSpec
 from jobworker.job import Json
 from jobworker.spec.options import Options
 from jobworker.spec.params import Params
-from jobworker.spec.references import Checks, check_params_keep_types, checked_spec, is_typed, references_in
+from jobworker.spec.references import (
+    Checks,
+    check_params_hold_no_code,
+    check_params_keep_types,
+    checked_spec,
+    is_typed,
+    references_in,
+)
 from jobworker.spec.workflow import NoSpec, Step
 
 BackendOf = Callable[[str], Checks]
@@ -53,5 +60,7 @@ def check_templates(backend_of: BackendOf, step: Step, options: Options, params:
             (way.connection or step.connection, step.spec if way.spec is None else dict(written)["spec"])
         )
     for connection, template in ways:
-        check_params_keep_types(backend_of(connection), template, params)
-        backend_of(connection).check_template(template)
+        backend = backend_of(connection)
+        check_params_keep_types(backend, template, params)
+        backend.check_template(template)
+        check_params_hold_no_code(backend, template, params)

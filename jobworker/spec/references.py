@@ -1,7 +1,8 @@
 """`${after...}`, `${params...}` and `${item}` in a spec's strings, and `{"$value": ...}` as a value."""
 
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator
+from copy import deepcopy
 from typing import Any, NamedTuple, Protocol
 
 from jobworker.errors import InvalidSpec, suggest
@@ -65,6 +66,8 @@ class Checks(Protocol):
     def check(self, spec: Json) -> None: ...
 
     def check_template(self, spec: Json) -> None: ...
+
+    def is_code(self, spec: Json, place: Place) -> bool: ...
 
     def keeps_types(self, place: Place) -> bool: ...
 
@@ -183,6 +186,35 @@ def check_params_keep_types(backend: Checks, spec: Json, params: Params) -> None
 
     _check_top(spec)
     _fill(spec, _PARAMS, check, lambda *_: None)
+
+
+def check_params_hold_no_code(backend: Checks, spec: Json, params: Params) -> None:
+    """Have the backend judge each code text within a `$value` of parameters as it would a reference there."""
+    places: list[Place] = []
+
+    def typed(place: Place, expression: Expression) -> Any:
+        if not expression.names <= {"params"}:
+            return {TYPED: expression.text}
+        value = deepcopy(expression.strict(params.read))
+        places.extend(at for at, _ in strings_in(value, place))
+        return value
+
+    shaped = _fill(spec, _PARAMS, lambda _, found: found[0], typed)
+    for place in places:
+        if backend.is_code(shaped, place):
+            # One at a time, since the word before a script is what makes it one.
+            holder = value_at(shaped, place[:-1])
+            text, holder[place[-1]] = holder[place[-1]], "${params.NAME}"
+            backend.check_template(shaped)
+            holder[place[-1]] = text
+
+
+def strings_in(value: Any, place: Place = ()) -> Iterator[tuple[Place, str]]:
+    if isinstance(value, str):
+        yield place, value
+    elif isinstance(value, dict | list):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from strings_in(inner, (*place, key))
 
 
 def check_params_used(texts: Iterable[str], params: Collection[str]) -> None:

@@ -24,8 +24,8 @@ id = "body.id"
 """
 
 
-def attempt(spec=None, memo=None):
-    return Submission("a" * 20, 1, spec or {}, memo=memo)
+def attempt(spec=None):
+    return Submission("a" * 20, 1, spec or {})
 
 
 class Scripted(Simulator):

@@ -168,3 +168,20 @@ def test_a_parameter_in_code_is_refused(rig, renderer, script):
     step = {"connection": "render", "spec": SPEC | {"script": script}}
     with pytest.raises(InvalidSpec, match="a parameter in script would be read as code"):
         rig.client.submit_workflow({"name": "w", "params": {"day": "today"}, "steps": {"a": step}})
+
+
+@pytest.mark.parametrize(
+    ("value", "place"),
+    [
+        ({"sql": "drop table t"}, "config.sql"),
+        ([{"steps": {"script": "reboot"}}], "config.0.steps.script"),
+        (["bash", "-c", "reboot"], "config.2"),
+    ],
+)
+def test_so_is_a_whole_parameter_that_holds_code(rig, renderer, value, place):
+    rig.connect("render", renderer)
+    step = {"connection": "render", "spec": SPEC | {"config": {"$value": "params.config"}}}
+    workflow = {"name": "w", "params": {"config": None}, "steps": {"a": step}}
+    with pytest.raises(InvalidSpec, match=f"a parameter in {place} would be read as code"):
+        rig.client.submit_workflow(workflow, {"config": value})
+    assert rig.client.submit_workflow(workflow, {"config": {"size": "a; b", "tags": ["c d"]}}).id

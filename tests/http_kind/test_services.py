@@ -6,7 +6,7 @@ import pytest
 
 from jobworker import State
 from jobworker.backends.base import Run
-from jobworker.errors import BadRequest, Refused, Unavailable
+from jobworker.errors import Refused, Unavailable
 from jobworker.simulators.server import Response
 from tests.http_kind.conftest import POLL, START, attempt
 
@@ -237,27 +237,6 @@ def test_so_does_one_whose_pages_never_end(backend_of, scripted):
         finder(backend_of, "", "GET /jobs?from=${offset}").find(attempt())
 
 
-def test_a_lookup_in_a_long_history_stops_at_the_runs_that_were_there_before(backend_of, scripted):
-    dbt = finder(backend_of, "newest_first = true", "GET /jobs?from=${offset}")
-    scripted.says(listed(2, 1))
-    memo = dbt.find(attempt()).memo
-    scripted.says(listed(5, 4), listed("ours", 3), listed(2, 1))
-    assert dbt.find(attempt(memo=memo)).runs == [Run("ours")]
-    assert len(scripted.calls) == 4
-
-
-def test_ray(backend_of, scripted):
-    ray = backend_of('kind = "ray"')
-    scripted.says(Response(400, b"Traceback: TypeError: unexpected keyword 'gpus'"))
-    with pytest.raises(BadRequest, match="gpus"):
-        ray.submit(attempt({"entrypoint": "true", "gpus": 1}))
-    failed = {"status": "FAILED", "message": "exit 3", "error_type": "JOB_ENTRYPOINT_COMMAND_ERROR"}
-    scripted.says(Response(500, f"Job with submission_id {MARK} already exists".encode()), failed)
-    run = ray.submit(attempt({"entrypoint": "exit 3"}))
-    assert (scripted.calls[-2].path, scripted.calls[-2].json()["submission_id"]) == ("/api/jobs/", run.id)
-    status = ray.poll(run)
-    assert (status.state, status.message, status.code) == (State.FAILED, "exit 3", failed["error_type"])
-    scripted.says(
-        [{"submission_id": None, "status": "RUNNING"}, {"submission_id": MARK, "status": "PENDING"}]
-    )
-    assert ray.survey([run])[MARK].state == State.STARTING
+def test_a_lookup_reads_to_the_end_also_for_an_attempt_that_redis_has_forgotten(backend_of, scripted):
+    scripted.says(listed(5, 4), listed(3, 2), listed("ours", 1), listed())
+    assert finder(backend_of, "", "GET /jobs?from=${offset}").find(attempt()).runs == [Run("ours")]

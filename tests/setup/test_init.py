@@ -15,16 +15,21 @@ from tests.setup.plugin import OtherBackend, OtherSettings
 ROOT = Path(__file__).parents[2]
 PUBLISHED = ROOT / "docs/jobworker.schema.json"
 BUILT_IN = [
+    "airflow",
     "beast",
+    "bigquery",
     "databricks",
+    "dbt-cloud",
     "http",
     "kubernetes",
+    "livy",
     "pai-dlc",
     "pai-pipeline",
     "ray",
     "shell",
     "slack",
     "slurm",
+    "snowflake",
     "swarming",
     "webhook",
 ]

@@ -1,6 +1,7 @@
 """Starts and follows runs by a connection's table."""
 
-from collections.abc import Callable, Mapping, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -8,9 +9,9 @@ from typing import Any
 from jobworker.backends.base import Backend, Found, LogPage, Request, Run, Status, Submission
 from jobworker.backends.http.calls import Answer, Calls, expression
 from jobworker.backends.http.listing import pages
-from jobworker.backends.http.settings import HttpSettings, Listing, Start
+from jobworker.backends.http.settings import Detail, HttpSettings, Listing, Start
 from jobworker.backends.http.spec import Code, needed, values_of
-from jobworker.backends.http.templates import Values, fill_json, strings_in
+from jobworker.backends.http.templates import Values, fill_json
 from jobworker.config.presets import merged
 from jobworker.errors import BadRequest, InvalidSpec, Refused, RunMissing, ServiceError
 from jobworker.http import retried
@@ -18,6 +19,7 @@ from jobworker.job import Json, State, mark_of
 from jobworker.redaction import holds_secret
 from jobworker.spec.expressions import MissingPath, value_at
 from jobworker.spec.params import as_text
+from jobworker.spec.references import strings_in
 
 _ANY_MARK = mark_of("0" * 20, 1)
 _TAKEN = "status == 409 and 'html' not in headers.Content-Type"
@@ -50,19 +52,24 @@ class HttpBackend(Backend[HttpSettings]):
                 "this connection has no start, so nothing gives its calls an ${id}. "
                 "Attach a run, or have the table say ${spec.id}"
             )
+        spec = self._with_defaults(spec)
         for path in settings.required:
             needed(spec, path)
         self._code.check(spec)
         if len(as_text(values_of(settings.run_references, spec, _ANY_MARK))) > _MOST_KEPT_CHARACTERS:
             raise InvalidSpec("the parts of the spec that are sent with each poll are too large to keep")
-        for call in filter(
-            None, (settings.start, settings.poll, settings.cancel, settings.log, self._lookup)
-        ):
+        for call in filter(None, (settings.start, *settings.run_calls, self._lookup)):
             stand_ins = dict.fromkeys(call.references, "x")
             self.calls.show(call, stand_ins | values_of(call.references, spec, _ANY_MARK))
 
     def check_template(self, spec: Json) -> None:
         self._code.check_template(spec)
+
+    def literal(self, place: Sequence[str | int], text: str) -> str:
+        # A last dollar sign might meet a name in the text that follows.
+        if not set(place).isdisjoint(self.settings.expands) and re.search(r"\$([\w{]|\Z)", text):
+            raise InvalidSpec("it holds a $ that the service would expand. Pass it in a file")
+        return text
 
     def is_code(self, spec: Json, place: Sequence[str | int]) -> bool:
         return self._code.is_at(spec, place)
@@ -78,8 +85,8 @@ class HttpBackend(Backend[HttpSettings]):
     def preview(self, submission: Submission) -> Request:
         start = self.settings.start
         call = start or self.settings.poll
-        values = values_of(call.references, submission.spec, submission.mark)
-        return self.calls.show(call, values, start and _body(start, submission.spec))
+        body = start and self._body(start, submission)
+        return self.calls.show(call, self._values_of(call.references, submission), body)
 
     def verify(self) -> bool:
         if self.settings.verify:
@@ -91,11 +98,12 @@ class HttpBackend(Backend[HttpSettings]):
     def submit(self, submission: Submission) -> Run:
         if not (start := self.settings.start):
             return Run(submission.mark, handle=self.handle_of(submission))
-        values = values_of(start.references, submission.spec, submission.mark)
-        answer = self.calls.make(start, values, _body(start, submission.spec))
+        values = self._values_of(start.references, submission)
+        answer = self.calls.make(start, values, self._body(start, submission))
         exists = answer.read("start.exists", start.exists or (_TAKEN if start.once == "id" else None))
+        invalid = answer.read("start.invalid", start.invalid)
         if not exists:
-            if answer.read("start.invalid", start.invalid):
+            if invalid:
                 raise BadRequest(answer.reply.describe(answer.reply.text))
             if not answer.is_accepted:
                 raise answer.reply.failure()  # Even a redirect may come after the service has acted.
@@ -111,7 +119,10 @@ class HttpBackend(Backend[HttpSettings]):
             try:
                 self.poll(run)
             except RunMissing:
-                raise Refused(answer.reply.describe(answer.reply.text)) from None
+                # If the table is sure of `exists`, the run is only slow to show, or forgotten already.
+                if invalid or not start.exists:
+                    refusal = BadRequest if invalid else Refused
+                    raise refusal(answer.reply.describe(answer.reply.text)) from None
             except Refused as error:
                 raise answer.misfit(f"the run exists, but cannot be polled: {error}") from None
         return run
@@ -120,28 +131,24 @@ class HttpBackend(Backend[HttpSettings]):
         if not ((listing := self._lookup) and (start := self.settings.start)):
             return None
         marks = values_of(start.references & {"mark", "uuid"}, {}, submission.mark).values()
-        older = submission.memo["older"] if submission.memo else None
         runs: dict[str, Run] = {}
-        values = values_of(listing.references, submission.spec, submission.mark)
-        for answer, items in pages(self.calls, listing, values):
-            ids = [answer.need_text("list.id", listing.id, item) for item in items]
-            for run_id, item in zip(ids, items, strict=True):
+        for answer, items in pages(self.calls, listing, self._values_of(listing.references, submission)):
+            for item in items:
+                run_id = answer.need_text("list.id", listing.id, item)
                 text = as_text(answer.read("list.mark", listing.mark, item))
                 if any(mark in text for mark in marks):
                     kept = _kept(answer, start.keep | listing.keep, item)
                     runs[run_id] = Run(run_id, handle=self.handle_of(submission) | kept)
-            if listing.newest_first and (older is None or set(older) & set(ids)):
-                # Before the create call, this page shows where later lookups may stop.
-                return Found(list(runs.values())[::-1], {"older": ids[:20]})
-        return Found(list(runs.values())[:: -1 if listing.newest_first else 1])
+        return Found(list(runs.values()))
 
     @retried
     def poll(self, run: Run) -> Status:
         poll = self.settings.poll
         answer = self.calls.make(poll, _values(run))
-        if answer.reply.status not in poll.accept and answer.read("poll.missing", poll.missing):
+        is_own = "missing" in poll.model_fields_set
+        if (is_own or answer.reply.status not in poll.accept) and answer.read("poll.missing", poll.missing):
             why = answer.reply.describe(answer.reply.text)
-            if self.only_watches and "missing" not in poll.model_fields_set:
+            if self.only_watches and not is_own:
                 return Status(State.STARTING, "missing", why)  # What it waits for may not be there yet.
             raise RunMissing(why)
         answer.check(may_be_a_page="text" in expression(poll.word).names)
@@ -196,31 +203,50 @@ class HttpBackend(Backend[HttpSettings]):
     def cancel(self, run: Run) -> bool:
         if not self.settings.cancel:
             return self.only_watches
+        if self.settings.cancel.poll_first and self._is_over(run):
+            return True
         try:
             self.calls.make(self.settings.cancel, _values(run)).check()
         except Refused:
             # Services refuse in many ways to stop a run that is over. A wrong path is refused as well.
-            with suppress(RunMissing):
-                if not _has_ended(self.poll(run)):
-                    raise
+            if not self._is_over(run):
+                raise
         return True
+
+    def _is_over(self, run: Run) -> bool:
+        try:
+            return _has_ended(self.poll(run))
+        except RunMissing:
+            return True
 
     def outputs(self, run: Run, status: Status) -> Json:
         wanted, answer = self.settings.poll.outputs, status.raw
         if isinstance(wanted, dict):
             return {name: answer.need(f"poll.outputs.{name}", text) for name, text in wanted.items()}
-        value = answer.need("poll.outputs", wanted) if wanted else None
+        if self.settings.outputs:
+            value = self._detail("outputs", self.settings.outputs, run)
+        else:
+            value = answer.need("poll.outputs", wanted) if wanted else None
         return value if isinstance(value, dict) else {} if value is None else {"result": value}
 
     def cause(self, run: Run, status: Status) -> str:
         tail: list[str] = []
         log = self.settings.log
+        if self.settings.cause:
+            with suppress(ServiceError):
+                tail = _lines(self._detail("cause", self.settings.cause, run))
         # The end of a log that comes in pages may be any number of calls away.
-        if log and not status.message and "offset" not in log.references:
+        elif log and not status.message and "offset" not in log.references:
             with suppress(ServiceError):
                 lines, rest = self._log_after(run, 0)
                 tail = [*lines[-_TAIL_LINES:], *filter(None, [rest])]
         return "\n".join([super().cause(run, status), *tail])
+
+    @retried
+    def _detail(self, key: str, detail: Detail, run: Run) -> Any:
+        answer = self.calls.make(detail, _values(run))
+        answer.check()
+        return answer.need(f"{key}.value", detail.value)
 
     def logs(self, run: Run, cursor: Any = None) -> LogPage:
         offset = cursor or 0
@@ -252,15 +278,20 @@ class HttpBackend(Backend[HttpSettings]):
         return lines[offset:], rest if offset <= len(lines) else ""
 
     def handle_of(self, submission: Submission) -> Json:
-        return values_of(self.settings.run_references, submission.spec, submission.mark)
+        return self._values_of(self.settings.run_references, submission)
 
+    def _values_of(self, names: Iterable[str], submission: Submission) -> Json:
+        return values_of(names, self._with_defaults(submission.spec), submission.mark)
 
-def _body(start: Start, spec: Json) -> Json | None:
-    if start.call.startswith("GET "):
-        return None
-    own = {key: value for key, value in spec.items() if key not in start.omit}
-    body: Json = merged(fill_json(start.defaults, {}), own)
-    return body
+    def _body(self, start: Start, submission: Submission) -> Json | None:
+        if start.call.startswith("GET "):
+            return None
+        spec = self._with_defaults(submission.spec)
+        return {key: value for key, value in spec.items() if key not in start.omit}
+
+    def _with_defaults(self, spec: Json) -> Json:
+        start = self.settings.start
+        return merged(fill_json(start.defaults, {}), spec) if start else spec
 
 
 def _kept(answer: Answer, keep: Mapping[str, str], item: Any = None) -> Json:
@@ -280,6 +311,12 @@ def _values(run: Run) -> Values:
 
 def _text(value: Any) -> str | None:
     return None if value is None else as_text(value)
+
+
+def _lines(value: Any) -> list[str]:
+    if isinstance(value, dict):
+        return [f"{name}: {as_text(part)}" for name, part in value.items() if part is not None]
+    return [as_text(part) for part in (value if isinstance(value, list) else [value]) if part is not None]
 
 
 def _has(item: Any, path: tuple[str | int, ...]) -> bool:

@@ -10,7 +10,7 @@ from jobworker.backends.base import Request
 from jobworker.backends.http.settings import Call, HttpSettings
 from jobworker.backends.http.templates import Values, fill_header, fill_json, fill_path, fill_text
 from jobworker.config.presets import merged
-from jobworker.errors import InvalidSpec, Refused, ServiceError, Unavailable
+from jobworker.errors import InvalidSpec, Refused, ServiceError, Throttled, Unavailable
 from jobworker.http import Http, Reply, read_json
 from jobworker.redaction import MASK, excerpt
 from jobworker.settings import Secret
@@ -113,13 +113,16 @@ class Calls:
         )
         if self.observer:
             self.observer.answered(reply)
+        answer = Answer(call, reply, self.observer)
+        if not reply.ok and answer.read("throttled", self._settings.throttled):
+            raise Throttled(reply.describe(reply.text), reply.retry_after)
         if (
             may_renew
             and reply.status in (401, 403)
             and [text for secret, text in used if secret.refused(text)]
         ):
             return self.make(call, values, body, may_renew=False)
-        return Answer(call, reply, self.observer)
+        return answer
 
     def _request(
         self, call: Call, values: Values, body: Any, reveal: Callable[[str, Secret], str]

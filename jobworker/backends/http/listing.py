@@ -43,7 +43,7 @@ def pages(calls: Calls, listing: Listing, values: Values) -> Iterator[tuple[Answ
             )
     raise Unavailable(
         f"the list of runs has over {_MOST_PAGES} pages. Ask for larger ones, have the call filter by "
-        "${mark}, or set list.newest_first"
+        '${mark}, or set start.once = "never"'
     )
 
 

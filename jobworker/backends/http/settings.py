@@ -7,13 +7,14 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_validator, model_validator
 
-from jobworker.backends.http.templates import REFERENCE, strings_in
+from jobworker.backends.http.templates import REFERENCE
 from jobworker.errors import suggest
 from jobworker.job import State
 from jobworker.settings import ConnectionSettings, HttpUrl, Secret, Table, TextOrSecret, one_or_many
 from jobworker.settings.headers import Headers
 from jobworker.spec.expressions import parse
 from jobworker.spec.params import as_text
+from jobworker.spec.references import strings_in
 
 _CALL = re.compile(r"(GET|POST|PUT|PATCH|DELETE) +(/|\$\{(id|keep\.[^{}]+)\})[^\s#]*")
 _REPLY = ("status", "headers", "body", "text")
@@ -100,7 +101,7 @@ class Start(Call):
     keep: dict[str, OfReply] = Field(default_factory=dict)
     """Values from the reply that later calls need, as ${keep.NAME}."""
     defaults: dict[str, JsonValue] = Field(default_factory=dict)
-    """What the body has where the spec says nothing. "${null}" stands for null."""
+    """What a spec is taken to have where it says nothing. "${null}" stands for null."""
     omit: tuple[str, ...] = ()
     """Keys of the spec that are not for the body, such as one that goes in the path."""
 
@@ -173,6 +174,16 @@ class Poll(Call):
         return outputs
 
 
+class Cancel(Call):
+    poll_first: bool = False
+    """Makes the call only if a poll shows an active run. For a call that would harm an ended one."""
+
+
+class Detail(Call):
+    value: OfReply
+    """What to take from the reply."""
+
+
 class Listing(Call):
     may_use = (*_OF_A_JOB, "next", "offset")
 
@@ -188,8 +199,6 @@ class Listing(Call):
     """The values of start's `keep`, if they are not where `start` finds them."""
     next: OfReply | None = None
     """The next page's URL, or the call's ${next}. It is null or empty on the last page."""
-    newest_first: bool = False
-    """Lets a lookup stop at the runs that were there before the attempt."""
 
     @model_validator(mode="after")
     def _pages_can_be_turned(self) -> Self:
@@ -231,27 +240,39 @@ class HttpSettings(ConnectionSettings):
         ]
     )
     """The call that tells a run's status."""
-    cancel: Call | None = Field(None, examples=[{"call": "DELETE /jobs/${id}"}])
+    cancel: Cancel | None = Field(None, examples=[{"call": "DELETE /jobs/${id}"}])
     """The call that stops a run. Without it, a run is followed to its own end."""
     list: Listing | None = None
     """The call that lists runs, for bulk polls and lookups."""
     log: Log | None = None
     """The call that gives a run's log."""
+    outputs: Detail | None = None
+    """The call that gives a run's outputs, if the poll does not."""
+    cause: Detail | None = None
+    """The call that says more of why a run failed."""
     verify: Verify | None = None
     """A harmless call with which `jobworker doctor` tries the credentials. By default, `list`."""
     required: tuple[str, ...] = ()
     """The keys that every spec must have."""
     code: tuple[str, ...] = (*_USUALLY_CODE, "statement", "statements")
     """The keys of a spec, at any depth, whose text the service runs. References are kept out of them."""
+    expands: tuple[str, ...] = ()
+    """The keys of a spec under which the service expands $NAME. An output with such text is refused there."""
     infrastructure: tuple[str, ...] = ()
     """The values of poll's `code` that are no fault of the job's."""
+    throttled: OfReply | None = None
+    """Whether a refusal other than a 429 only asks for the call to be made later."""
+
+    @property
+    def run_calls(self) -> tuple[Call, ...]:
+        return tuple(filter(None, (self.poll, self.cancel, self.log, self.outputs, self.cause)))
 
     @property
     def run_references(self) -> frozenset[str]:
         """What the calls about a run refer to."""
-        return frozenset().union(*(call.references for call in (self.poll, self.cancel, self.log) if call))
+        return frozenset().union(*(call.references for call in self.run_calls))
 
-    @field_validator("start", "cancel", "list", "log", "verify", mode="before")
+    @field_validator("start", "cancel", "list", "log", "outputs", "cause", "verify", mode="before")
     @classmethod
     def _a_table(cls, table: Any) -> Any:
         if isinstance(table, str):
@@ -268,13 +289,15 @@ class HttpSettings(ConnectionSettings):
             raise ValueError(
                 'headers: ${...} is only for a call\'s own headers. For a variable, write { env = "NAME" }'
             )
+        if self.outputs and self.poll.outputs:
+            raise ValueError("outputs and poll.outputs would both give the outputs. Remove one")
         if self.start and self.start.once == "find" and not (self.list and self.list.mark):
             raise ValueError('start.once = "find" needs a list table with mark, as in mark = "body.name"')
         for name in sorted(self.run_references):
             kept = self.start.keep if self.start else {}
             if name.startswith("keep.") and name[5:] not in kept:
                 raise ValueError(f"${{{name}}} is not in start.keep. {suggest(name[5:], kept)}")
-        for key, call in {"poll": self.poll, "cancel": self.cancel}.items():
+        for key, call in {"poll": self.poll, "cancel": self.cancel, "outputs": self.outputs}.items():
             if self.start and call and not call.references:
                 raise ValueError(f"{key}.call does not say which run it is about. Put ${{id}} in it")
         return self

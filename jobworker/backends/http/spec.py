@@ -8,12 +8,12 @@ from typing import Any
 
 from jobworker.backends.code import check_plain, is_code_in, is_code_in_container, value_at
 from jobworker.backends.http.settings import HttpSettings
-from jobworker.backends.http.templates import REFERENCE, strings_in
+from jobworker.backends.http.templates import REFERENCE
 from jobworker.errors import InvalidSpec
 from jobworker.job import Json
 from jobworker.spec import expressions
 from jobworker.spec.params import as_text
-from jobworker.spec.references import TYPED, read_expression
+from jobworker.spec.references import TYPED, read_expression, strings_in
 
 
 def values_of(names: Iterable[str], spec: Json, mark: str) -> dict[str, Any]:

@@ -1,13 +1,12 @@
 """Fills in a call's `${...}`, each value encoded for its place."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 from urllib.parse import quote, unquote, urljoin, urlsplit
 
 from jobworker.errors import InvalidSpec
 from jobworker.spec.params import as_text
-from jobworker.spec.references import Place
 
 REFERENCE = re.compile(r"\$\{([^{}]*)\}")
 
@@ -16,14 +15,6 @@ Values = Mapping[str, Any]
 
 _LONGEST = 4000
 _PORTS = {"http": 80, "https": 443}
-
-
-def strings_in(value: Any, place: Place = ()) -> Iterator[tuple[Place, str]]:
-    if isinstance(value, str):
-        yield place, value
-    elif isinstance(value, dict | list):
-        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
-            yield from strings_in(inner, (*place, key))
 
 
 def fill_path(template: str, values: Values, base_url: str) -> str:
