@@ -6,13 +6,13 @@ export PIP_DISABLE_PIP_VERSION_CHECK := 1
 # Packages are installed uncompiled, and each of the tests' many processes would compile them anew.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo test test-all test-thorough test-servers test-real test-kubernetes test-slurm chaos lint lock check-wheel bench bench-quick
+.PHONY: demo test test-all test-thorough test-servers test-real test-kubernetes test-slurm test-ray test-airflow chaos lint lock check-wheel bench bench-quick
 
 demo: .venv/.product
 	scripts/fetch-redis
 	$(BIN)/python examples/word-count/demo.py
 
-test: SELECTION := -m "not (slow or thorough or rabbitmq or control_plane)"
+test: SELECTION := -m "not (slow or thorough or rabbitmq or control_plane or real)"
 
 INSTALL_SLURM := scripts/install-in-ci slurmctld slurmctld slurmd slurm-client munge iproute2 python3
 
@@ -40,7 +40,7 @@ test-servers: .venv/.dev
 	PATH="$(CURDIR)/.tools/valkey/as-redis:$$PATH" $(BIN)/pytest -k "not fakeredis" $(ON_VALKEY) $(ARGS)
 
 # On the real services. This installs Debian's packages, and needs root.
-test-real: test-slurm test-kubernetes
+test-real: test-slurm test-kubernetes test-ray test-airflow
 
 test-slurm: export CI := true
 test-slurm: .venv/.dev
@@ -48,6 +48,13 @@ test-slurm: .venv/.dev
 	scripts/install-in-ci sshd openssh-server openssh-client
 	$(INSTALL_SLURM)
 	$(BIN)/pytest -n 3 --dist worksteal tests/slurm $(ARGS)
+
+test-ray test-airflow: export CI := true
+test-ray test-airflow: test-%: .venv/.dev .tools/%/.installed
+	scripts/fetch-redis
+	scripts/install-in-ci ip iproute2
+	scripts/install-in-ci curl curl
+	$(BIN)/pytest -m real tests/real/test_$*.py $(ARGS)
 
 test-kubernetes: .venv/.dev
 	scripts/fetch-redis
@@ -98,8 +105,10 @@ $(BIN)/pip:
 	$(BIN)/pip install --quiet --no-compile --constraint requirements.lock --requirement $<
 	@touch $@
 
-# Airflow pins many of our dependencies, so it has an environment of its own.
+# These pin many of our dependencies, so each has an environment of its own.
 .tools/airflow/.installed: benchmarks/peers/airflow-requirements.txt
+.tools/ray/.installed: tests/real/ray-requirements.txt
+.tools/airflow/.installed .tools/ray/.installed:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --no-compile --requirement $<
 	@touch $@

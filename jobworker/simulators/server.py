@@ -74,6 +74,8 @@ class Request:
     time: float = field(default_factory=time.monotonic)
     fault: FaultName | None = None
     """The fault that hit it."""
+    target: str = ""
+    """The path and the query, as sent."""
 
     def json(self) -> Any:
         return json.loads(self.body)
@@ -288,7 +290,7 @@ class _Connection(BaseHTTPRequestHandler):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         query = dict(parse_qsl(target.query, keep_blank_values=True))
         response, fault = self.server.simulator.answer(
-            Request(self.command, target.path, query, self.headers, body)
+            Request(self.command, target.path, query, self.headers, body, target=self.path)
         )
         if response is None:
             self.close_connection = True

@@ -14,11 +14,10 @@ from pathlib import Path
 
 import psutil
 
+from tests.support.namespaces import APART, PATH
 from tests.support.waiting import eventually
 
-PATH = "/usr/sbin:/usr/bin:/sbin:/bin"
 USER = "daemon"  # Not root, whose holds are an administrator's. Every Debian has it.
-_APART = ["unshare", "--net", "--uts", "--pid", "--kill-child", "--mount-proc"]
 # Slurm's resolver ignores 127.0.0.1 when it asks whether there is any IPv4.
 _FIRST_PROCESS = """
 hostname localhost && ip link set lo up && ip address add 127.0.0.2/8 dev lo || exit
@@ -33,7 +32,7 @@ def what_is_lacking():
     for program in ("slurmctld", "slurmd", "sbatch", "munged", "ip", "unshare"):
         if not shutil.which(program, path=PATH):
             return f"{program}, which `make test-real` installs"
-    if os.geteuid() or subprocess.run([*_APART, "true"], capture_output=True, check=False).returncode:
+    if os.geteuid() or subprocess.run([*APART, "true"], capture_output=True, check=False).returncode:
         return "root, and leave to make namespaces"
     return None
 
@@ -80,7 +79,7 @@ class Cluster:
         for name in ("controller", "node"):
             (self.folder / name).mkdir()
         self._namespaces = subprocess.Popen(
-            [*_APART, "sh", "-c", _FIRST_PROCESS],
+            [*APART, "sh", "-c", _FIRST_PROCESS],
             cwd=self.folder,
             env={"PATH": PATH, "SLURM_CONF": str(self.conf)},
             stdin=subprocess.PIPE,
