@@ -42,6 +42,8 @@ class Diagnosis(NamedTuple):
     cause: Cause
     sentence: str
     """The cause and its remedy, for a person."""
+    about: str | None = None
+    """The limit's name for the cause `limit`, and the oldest such job's id for `unknown_submits`."""
 
 
 _REDIS_FULL = Diagnosis(
@@ -126,12 +128,14 @@ def _waiting(connection: ConnectionStats, blockers: Blockers, closed: set[str]) 
             "limit",
             f"The ready jobs wait for limit {blockers.limit}, whose max_active is 0: "
             f"raise it with `jobworker limit {blockers.limit} N`.",
+            blockers.limit,
         )
     if blockers.limit:
         return Diagnosis(
             "limit",
             f"The ready jobs wait for limits, such as {blockers.limit}: wait for a run to end, "
             f"or raise it with `jobworker limit {blockers.limit} N`.",
+            blockers.limit,
         )
     if connection.ready > blockers.parked and not full:
         return Diagnosis(
@@ -152,6 +156,7 @@ def _waiting(connection: ConnectionStats, blockers: Blockers, closed: set[str]) 
             f"Submits whose outcome is unknown hold {blockers.unknown} of {connection.max_active} slots: "
             f"if they do not settle, start with `jobworker status {blockers.oldest_unknown}`, "
             "then attach the run or abandon the job.",
+            blockers.oldest_unknown,
         )
     if connection.ready and name in closed:
         return Diagnosis(

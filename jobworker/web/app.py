@@ -77,7 +77,7 @@ def _refuse(request: Request, error: Exception) -> Response:
 async def _handle(request: Request, error: Exception) -> Response:
     if isinstance(error, HTTPException) and error.status_code == 405:
         # Starlette names the methods of only the first route with this path.
-        ways = [way for way in ("GET", "POST") if _takes(request, way)]
+        ways = [way for way in ("GET", "POST", "PUT", "DELETE") if _takes(request, way)]
         error = Problem(405, f"This address takes {' or '.join(ways)}.", {"Allow": ", ".join(ways)})
     return _refuse(request, error)
 

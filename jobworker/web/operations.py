@@ -24,6 +24,7 @@ from jobworker.operations.verbs import VERBS, Verb
 from jobworker.operations.verbs.job import Attempt, stop_problems
 from jobworker.spec.options import Options, read_options
 from jobworker.spec.references import ITEM, references_in
+from jobworker.store.outbox import DeadLetter
 from jobworker.store.stats import Stats
 from jobworker.web.access import Caller
 from jobworker.web.permissions import Permissions
@@ -52,18 +53,18 @@ class Operations:
         """Apply a verb to its subject of this id or name. Also gives the jobs that run again with a job."""
         self._require(verb)
         others = []
-        if verb.subject == "job":
+        if verb.addressed == "job":
             job = await self.job(name)
             if verb.starts_runs:
                 others = await self._check_running_job(job, arguments)
             result = await getattr(job, verb.name)(**arguments)
-        elif verb.subject == "workflow":
+        elif verb.addressed == "workflow":
             workflow = await self.workflow(name)
             if verb.starts_runs:
                 await self._check_running_steps(workflow.jobs.values())
             result = await getattr(workflow, verb.name)(**arguments)
         else:
-            await self._check_name(verb.subject, name)
+            await self._check_name(verb.addressed, name)
             if verb.starts_runs and any(arguments.values()):  # With none, a schedule is fired for now.
                 await self._check_past_times(name)
             result = await getattr(self._client, verb.name)(name, **arguments)
@@ -121,7 +122,7 @@ class Operations:
         failures = await self._client.last_failures(limit, connection=self.caller.connections)
         return list(filter(self._permissions.sees_job, failures))
 
-    async def report(self, by: str, every: str, **filters: Any) -> Report:
+    async def report(self, by: str, every: str | None, **filters: Any) -> Report:
         own = self._permissions.own_filters(filters)
         return await self._client.report(by=by, every=every, confined_to=self.caller.connections, **own)
 
@@ -197,16 +198,27 @@ class Operations:
         """A page, and the next one's cursor."""
         narrow = None
         if self.caller.is_confined:
+            await self._learn_limits()
             narrow = partial(self._permissions.own_part, (await self.timetable()).schedules)
         actions = await self._client.audit(
             since or None, by or None, limit=limit + 1, cursor=cursor or None, narrow=narrow
         )
         return actions[:limit], actions[limit - 1].id if actions[limit:] else None
 
+    async def dead_letters(self, sink: str, limit: int | None = None) -> list[DeadLetter]:
+        await self._check_name("sink", sink)
+        return await self._client.dead_letters(sink, limit)
+
+    async def all_strays(self) -> list[tuple[AsyncJob, Stray]]:
+        jobs = {job.id: job for job, _ in await self._client.strays() if self._permissions.sees_job(job)}
+        return [(job, stray) for job in jobs.values() for stray in await self.strays(job)]
+
     async def stats(self) -> Stats:
+        await self._learn_limits()
         return self._permissions.own_stats(await self._client.stats())
 
     async def diagnosed_stats(self) -> tuple[Stats, dict[str, Diagnosis]]:
+        await self._learn_limits()
         stats = await self._client.stats()
         own, diagnoses = self._permissions.own_stats(stats), await self._client.diagnose(stats)
         return own, {each.name: diagnoses[each.name] for each in own.connections}
@@ -226,16 +238,21 @@ class Operations:
 
     def _log(self, verb: Verb, name: str) -> None:
         way = "by" if self.caller.is_person else "with the token"
-        log.info("%s %s: %s %s %s", verb.subject, name, verb.done, way, self.caller.name)
+        log.info("%s %s: %s %s %s", verb.addressed, name, verb.done, way, self.caller.name)
 
     async def _check_name(self, subject: str, name: str) -> None:
         if subject == "schedule":
             if name not in (known := (await self.timetable()).schedules):
                 raise Problem(404, f"the workers have no schedule {name!r}. {suggest(name, known)}")
-        elif subject == "connection":
-            self.caller.require_connections([name])
-        elif self.caller.is_confined:
-            raise Problem(403, f"A {subject} may serve any connection, so this needs a token for all.")
+        elif name not in (names := [each.name for each in getattr(await self.stats(), f"{subject}s")]):
+            self.caller.require_connections([name] if subject == "connection" else [])
+            if self.caller.is_confined:
+                raise Problem(403, f"A {subject} that may serve other connections needs a token for all.")
+            raise Problem(404, f"no {subject} {name!r}. {suggest(name, names)}")
+
+    async def _learn_limits(self) -> None:
+        if self.caller.is_confined:
+            self._permissions.learn_limits((await _checks.run(self._client.store.rules.read)).rules.limits)
 
     async def _check_running_job(self, job: AsyncJob, arguments: Json) -> list[AsyncJob]:
         """Gives the jobs that run again with it."""

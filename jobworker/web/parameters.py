@@ -36,7 +36,7 @@ class Input(Table):
     model_config = ConfigDict(defer_build=False)  # FastAPI warns of a model that is built late.
 
 
-class _Listing(Input):
+class _Filters(Input):
     label: list[str] = Field([], max_length=32)
     """Only with this label, written as `KEY=VALUE`. Repeatable."""
     name: str = ""
@@ -47,9 +47,6 @@ class _Listing(Input):
     """Only those created before this."""
     ended_since: When = ""
     """Only those that have ended since this."""
-    cursor: str = ""
-    """The `next` of the page before."""
-    limit: int = Field(100, ge=1, le=1000)
 
     def filters(self) -> dict[str, Any]:
         """As the client takes them. An empty field of a form is no filter."""
@@ -57,7 +54,13 @@ class _Listing(Input):
         return {name: value for name, value in given.items() if value}
 
 
-class JobQuery(_Listing):
+class _Listing(_Filters):
+    cursor: str = ""
+    """The `next` of the page before."""
+    limit: int = Field(100, ge=1, le=1000)
+
+
+class JobFilters(_Filters):
     state: list[State | Literal["skipped"]] = Field([])
     """Only in this state. Repeatable."""
     connection: list[str] = Field([], max_length=100)
@@ -70,6 +73,10 @@ class JobQuery(_Listing):
     """A group of a report by cause: some attempt failed with just this code or kind."""
     without: str = Field("", max_length=500)
     """Only jobs that lack this: `name`, or `label:NAME`."""
+
+
+class JobQuery(_Listing, JobFilters):
+    pass
 
 
 class WorkflowQuery(_Listing):

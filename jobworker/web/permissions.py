@@ -18,6 +18,7 @@ from jobworker.spec.checks import ways_of
 from jobworker.spec.for_each import read_step_options
 from jobworker.spec.options import Options
 from jobworker.spec.workflow import Definition, read_workflow
+from jobworker.store.rules import LimitRule
 from jobworker.store.stats import Stats
 from jobworker.web.access import Caller
 from jobworker.web.problems import Problem
@@ -29,6 +30,7 @@ class Permissions:
     def __init__(self, caller: Caller, config: Config, connections: Connections) -> None:
         self._caller, self._config, self._connections = caller, config, connections
         self._hidden_schedules: set[str] = set()
+        self._published_limits: Mapping[str, LimitRule] = {}
 
     def sees_job(self, job: JobView) -> bool:
         """Its attempts, its errors and its log may come from any of its slices."""
@@ -53,6 +55,10 @@ class Permissions:
         self._hidden_schedules = {*tables.schedules, *tables.set_aside} - self.own_schedules(
             tables
         ).schedules.keys()
+
+    def learn_limits(self, published: Mapping[str, LimitRule]) -> None:
+        """The workers' config may be newer than this server's, and share a limit with more connections."""
+        self._published_limits = published
 
     def own_filters(self, filters: dict[str, Any]) -> dict[str, Any]:
         named = filters.get("connection") or ()
@@ -98,7 +104,7 @@ class Permissions:
 
     def _sees_limit(self, name: str) -> bool:
         """A connection's `max_active` is a limit of its name."""
-        limit = self._config.limits.get(name)
+        limit = self._published_limits.get(name) or self._config.limits.get(name)
         return self._caller.may_use((limit and limit.connections) or [name])
 
     def check_job(self, connection: str, spec: Any, options: Options) -> None:

@@ -2,6 +2,7 @@
 
 import json
 import sys
+from functools import partial
 
 import pytest
 
@@ -14,6 +15,14 @@ JOBS, WORKFLOWS = "/api/v1/jobs", "/api/v1/workflows"
 SPECS = {"etl": {"job_id": 42}, "ml": {"jobName": "train"}}
 ETL, ML = ({"connection": name, "spec": spec} for name, spec in SPECS.items())
 NOTICE = {"run": {"run_id": 1}}
+NAMED = {"connections": "ml", "limits": "ml", "sinks": "ops"}
+BODIES = {
+    f"{JOBS}/cancel": {"ids": ["none"]},
+    f"{JOBS}/retry": {"ids": ["none"]},
+    f"{JOBS}/{{id}}/attach": {"remote_id": "1"},
+    "/api/v1/connections/{id}/attach": {"remote_id": "1"},
+    "/api/v1/limits/{id}": {"max_active": 1},
+}
 
 
 def flow(step, **more):
@@ -26,6 +35,10 @@ def operations(site):
     found = [(method.upper(), path) for path, methods in paths.items() for method in methods]
     assert len(found) >= 15
     return found
+
+
+def kind_of(path):
+    return path.removeprefix("/api/v1/").split("/")[0]
 
 
 def test_every_route_needs_a_token(site, monkeypatch):
@@ -42,15 +55,18 @@ def test_every_route_needs_a_token(site, monkeypatch):
 
 
 @pytest.mark.parametrize(("token", "may_change"), [("reader", False), ("submitter", True)])
-def test_roles_hold_on_every_route(rig, site, token, may_change):
-    client = rig.client
+def test_roles_hold_on_every_route(rig, serve, receiver, token, may_change):
+    rig.sink("ops", receiver)
+    site, client = serve(), rig.client
     job, workflow = client.submit("etl", SPECS["etl"]), client.submit_workflow(flow(ETL)["definition"])
-    many = {f"{JOBS}/{action}": {"ids": ["none"]} for action in ("cancel", "retry")}
-    bodies = many | {JOBS: ETL, WORKFLOWS: flow(ETL), "/hooks/{connection}": NOTICE}
+    subjects = NAMED | {"workflows": workflow.id, "jobs": job.id}
+    bodies = BODIES | {JOBS: ETL, WORKFLOWS: flow(ETL), "/hooks/{connection}": NOTICE}
     for method, path in operations(site):
-        address = path.format(id=workflow.id if path.startswith(WORKFLOWS) else job.id, connection="etl")
-        reply = site.call(method, address, bodies.get(path) if method == "POST" else None, token=token)
-        if may_change and path.endswith(("/approve", "/reject", "/mark-succeeded")):
+        address = path.format(id=subjects.get(kind_of(path)), connection="etl")
+        reply = site.call(method, address, None if method == "GET" else bodies.get(path), token=token)
+        if method != "GET" and (kind_of(path) in NAMED or path.endswith(("/abandon", "/attach"))):
+            assert "needs the role admin" in problem(reply, 403)
+        elif may_change and path.endswith(("/approve", "/reject", "/mark-succeeded")):
             assert reply.status_code in (200, 409), (path, reply.text)  # They are for other states.
         elif method == "GET" or path.startswith("/hooks") or may_change:
             assert reply.ok, (path, reply.text)
@@ -66,9 +82,14 @@ def test_another_connections_jobs_do_not_exist_on_any_route(rig, site):
     definition["steps"]["other"] = ML
     mixed = client.submit_workflow(definition)
     for method, path in operations(site):
-        if "{id}" in path:
+        call = partial(site.call, method, json=BODIES.get(path), token="etl-only")
+        if "{id}" in path and kind_of(path) in NAMED:
+            name = NAMED[kind_of(path)]
+            replies = [call(path.format(id=id)) for id in (name, "none")]
+            assert problem(replies[0], 403).replace(repr(name), "'none'") == problem(replies[1], 403)
+        elif "{id}" in path:
             hidden = mixed.id if path.startswith(WORKFLOWS) else job.id
-            replies = [site.call(method, path.format(id=id), token="etl-only") for id in (hidden, "none")]
+            replies = [call(path.format(id=id)) for id in (hidden, "none")]
             assert problem(replies[0], 404).replace(hidden, "none") == problem(replies[1], 404)
     assert {each.state for each in client.list()} == {"queued"}
 

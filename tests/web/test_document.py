@@ -8,6 +8,7 @@ from jsonschema import Draft202012Validator
 from schemathesis import GenerationMode
 
 from tests.web.replies import ids
+from tests.web.test_access import NAMED
 
 DOCUMENT = "/api/v1/openapi.json"
 # Left out: that all which fits a schema is accepted. A spec's rules are its service's, and ids must exist.
@@ -21,12 +22,20 @@ CHECKS = (
 
 
 @pytest.fixture
-def stored(rig, serve, databricks):
-    """A workflow and its job, which has run."""
+def site(rig, serve, receiver):
+    rig.sink("ops", receiver)
+    receiver.refuse = lambda event: True
+    return serve()
+
+
+@pytest.fixture
+def stored(rig, site, databricks):
+    """A workflow and its job, which has run, and a dead letter."""
     rig.start()
     step = {"connection": "etl", "spec": databricks.spec("load")}
     workflow = rig.client.submit_workflow({"name": "flow", "steps": {"load": step}}).wait(60)
-    return {"workflows": workflow.id, "jobs": workflow.jobs["load"].id}
+    assert rig.client.skip("ops")
+    return NAMED | {"workflows": workflow.id, "jobs": workflow.jobs["load"].id}
 
 
 def parts(value):

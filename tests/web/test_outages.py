@@ -16,7 +16,8 @@ from jobworker.simulators.redis import RedisServer
 from tests.support.redis_users import add_user
 from tests.support.waiting import eventually
 from tests.web.replies import ids, problem
-from tests.web.test_page_access import OWN_PAGE, ROUTES
+from tests.web.test_access import BODIES
+from tests.web.test_page_access import FIELDS, OWN_PAGE, ROUTES
 
 JOBS = "/api/v1/jobs"
 NEW = {"connection": "etl", "spec": {"job_id": 42}}
@@ -32,7 +33,7 @@ def test_every_route_answers_503_without_redis_and_recovers(redis, serve):
     redis.kill()
     site = serve(redis_url=redis.url)
     flow = {"definition": {"name": "flow", "steps": {"only": NEW}}}
-    bodies = {JOBS: NEW, "/api/v1/workflows": flow, "/hooks/{connection}": {"run": {"run_id": 1}}}
+    bodies = BODIES | {JOBS: NEW, "/api/v1/workflows": flow, "/hooks/{connection}": {"run": {"run_id": 1}}}
     for path, methods in site.get("/api/v1/openapi.json").json()["paths"].items():
         for method in methods:
             reply = site.call(method, path.format(id="a", connection="etl"), bodies.get(path))
@@ -88,7 +89,7 @@ def test_every_page_answers_503_without_redis_and_recovers(redis, serve):
     assert site.get("/").ok
     redis.kill()
     for method, path in ROUTES:
-        reply = site.call(method, path.format(id="a", name="nightly"), headers=OWN_PAGE)
+        reply = site.call(method, path.format(id="a", name="nightly"), headers=OWN_PAGE, data=FIELDS)
         assert (reply.status_code, "Redis" in reply.text) == (503, True), path
     redis.start()
     assert site.get("/").ok

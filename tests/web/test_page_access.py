@@ -4,7 +4,7 @@ import pytest
 
 from jobworker.web import pages
 from jobworker.web.verbs import verb_routers
-from tests.web.test_access import ML, SPECS
+from tests.web.test_access import ML, NAMED, SPECS
 
 PUBLIC = ("/login", "/login/provider", "/login/callback", "/logout", "/static/{name}")
 ROUTES = [
@@ -16,10 +16,13 @@ ROUTES = [
 ]
 FORMS = [path for method, path in ROUTES if method == "POST"]
 OWN_PAGE = {"Sec-Fetch-Site": "same-origin"}
+# All that any form requires.
+FIELDS = {"job": "a", "remote_id": "1", "max_active": "1"}
 
 
 @pytest.fixture
-def site(serve):
+def site(rig, serve, receiver):
+    rig.sink("ops", receiver)
     return serve(schedules={"nightly": ML | {"cron": "0 2 * * *"}})
 
 
@@ -30,7 +33,7 @@ def address(rig, site):
     job = client.submit("ml", SPECS["ml"]).cancel()
     workflow = client.submit_workflow({"name": "flow", "steps": {"only": ML}}).cancel()
     before = [(each.id, each.sequence) for each in client.list()]
-    ids = {"jobs": job.id, "workflows": workflow.id, "schedules": "nightly"}
+    ids = {"jobs": job.id, "workflows": workflow.id, "schedules": "nightly"} | NAMED
     yield lambda path: path.format(id=ids.get(path.split("/")[1]))
     assert [(each.id, each.sequence) for each in client.list()] == before
 
@@ -52,9 +55,8 @@ def test_a_reader_sees_every_page_and_may_send_no_form(site, address):
 def test_another_connections_things_are_on_no_page(site, address):
     for method, path in ROUTES:
         if "{" in path:
-            assert site.call(method, address(path), token="etl-only", headers=OWN_PAGE).status_code == 404, (
-                path
-            )
+            reply = site.call(method, address(path), token="etl-only", headers=OWN_PAGE, data=FIELDS)
+            assert reply.status_code == (403 if path.split("/")[1] in NAMED else 404), path
 
 
 def test_another_site_can_send_no_form_with_an_admins_cookie(site, address):

@@ -187,7 +187,8 @@ def test_a_repair_warns_of_a_run_that_may_be_alive(rig, site, databricks):
         key, json.dumps(json.loads(rig.redis.get(key)) | {"open_lookups": 1})
     )  # As after a restore.
     page = Page(site, f"/jobs/{job.id}")
-    assert page.actions.keys() == {"repair", "retry"}
+    assert page.actions.keys() == {"repair", "retry", "mark"}
+    assert page.all("name", type="checkbox", required=None) == ["force"]
     assert page.text.count("Look at the service first") == 2
 
 

@@ -14,7 +14,7 @@ from tests.web.test_pages import SPEC, Page, send, workflow
 
 def test_every_button_of_a_job_or_a_workflow_can_say_what_it_saw():
     for method, verb in VERBS.items():
-        if verb.subject in ("job", "workflow") and verb.route:
+        if verb.addressed in ("job", "workflow") and verb.route:
             assert "seen" in inspect.signature(method).parameters, verb.name
 
 

@@ -10,18 +10,9 @@ from tests.web.replies import problem
 from tests.web.test_access import ML, SPECS
 from tests.web.test_pages import send
 
-ROUTES = {
-    Job.abandon: "POST /jobs/{id}/abandon",
-    Client.pause: "POST /connections/{id}/pause",
-    Client.set_limit: "PUT /limits/{id}",
-}
-
 
 @pytest.fixture
-def site(serve, monkeypatch):
-    """With routes for some verbs that have none."""
-    for method, route in ROUTES.items():
-        monkeypatch.setattr(VERBS[method], "route", route)
+def site(serve):
     return serve(schedules={"nightly": ML | {"cron": "0 2 * * *"}})
 
 
@@ -61,8 +52,11 @@ def test_parameters_come_from_the_body_or_from_a_buttons_query(rig, site):
         problem(site.call("PUT", "/api/v1/limits/etl", body), 422)
     assert site.call("PUT", "/api/v1/limits/etl", {"max_active": 3}).ok
     assert size() == 3
-    assert [send(site, f"/limits/etl{query}").status_code for query in ("", "?max_active=x")] == [422, 422]
-    assert send(site, "/limits/etl?max_active=4").status_code == 303
+    assert [send(site, f"/limits/etl/set_limit{query}").status_code for query in ("", "?max_active=x")] == [
+        422,
+        422,
+    ]
+    assert send(site, "/limits/etl/set_limit?max_active=4").status_code == 303
     assert size() == 4
 
 

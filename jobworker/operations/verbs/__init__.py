@@ -35,7 +35,7 @@ class Verb:
     starts_runs: bool = False
     """Whether it makes a stored job or workflow run. The token must then be allowed to start those runs."""
     route: str | None = None
-    """Its place in the API, and where a console's button posts to. `{id}` names the subject."""
+    """Its place in the API, and where a console's button posts to."""
     console_only: bool = False
     action: str | None = None
     """Its word in the audit trail, if that is not the method's name."""
@@ -53,6 +53,11 @@ class Verb:
 
         self.method, VERBS[act] = act, self
         return cast(Method, act)
+
+    @property
+    def addressed(self) -> str:
+        """What the `{id}` of its route names. That is its subject, unless it makes one."""
+        return self.route.split("/")[1].removesuffix("s") if self.route else self.subject
 
     def _describe(self, owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """The subject is `owner`, if that is a job or a workflow, and else the first argument."""

@@ -1,6 +1,7 @@
 """The verbs for connections, limits and sinks."""
 
 from collections.abc import Iterable
+from itertools import islice
 from typing import Literal
 
 from jobworker.config import Config
@@ -28,18 +29,19 @@ class FleetVerbs:
         if ids := sorted(map(str, remote_ids)):
             self.store.polls.hasten(connection, ids)
 
-    @Verb("connection", "paused", role="admin")
+    @Verb("connection", "paused", role="admin", route="POST /connections/{id}/pause")
     def pause(self, connection: str) -> None:
         """Start no more runs on the connection. Active ones are still followed, and can be cancelled."""
         self.config.connection(connection)
         self.store.admission.set_paused(connection, True)
 
-    @Verb("connection", "resumed", role="admin")
+    @Verb("connection", "resumed", role="admin", route="POST /connections/{id}/resume")
     def resume(self, connection: str) -> None:
+        """Let a paused connection start runs again."""
         self.config.connection(connection)
         self.store.admission.set_paused(connection, False)
 
-    @Verb("limit", "set", role="admin")
+    @Verb("limit", "set", role="admin", route="PUT /limits/{id}")
     def set_limit(self, name: str, max_active: int | None) -> None:
         """Override the `max_active` of a limit or a connection, until `None` resets it. No run is stopped."""
         if not (max_active is None or (type(max_active) is int and 0 <= max_active <= MOST_ACTIVE)):
@@ -51,7 +53,7 @@ class FleetVerbs:
         self.store.admission.set_limit(name, max_active, is_connection=name in config.connections)
         self.store.admission.tend(tick=config.tick)  # Jobs start at once. The next kick does the rest.
 
-    @Verb("connection", "forgotten", role="admin")
+    @Verb("connection", "forgotten", role="admin", route="POST /connections/{id}/forget")
     def forget_connection(self, connection: str) -> Forgotten:
         """Drop a connection that no config has any more. Its jobs must have ended, and stay readable."""
         self._check_removed("connections", connection)
@@ -61,16 +63,16 @@ class FleetVerbs:
         """How each sink that a worker knows of is doing."""
         return self.store.outbox.sinks()
 
-    def dead_letters(self, sink: str) -> list[DeadLetter]:
+    def dead_letters(self, sink: str, limit: int | None = None) -> list[DeadLetter]:
         """The changes that a sink refused, oldest first."""
-        return list(self.store.outbox.dead_letters(self._known_sink(sink)))
+        return list(islice(self.store.outbox.dead_letters(self._known_sink(sink)), limit))
 
-    @Verb("sink", "replayed", role="admin")
+    @Verb("sink", "replayed", role="admin", route="POST /sinks/{id}/replay")
     def replay(self, sink: str) -> int:
         """Send a sink's dead letters again. Returns how many there were."""
         return self.store.outbox.replay(self._known_sink(sink))
 
-    @Verb("sink", "skipped a change", role="admin")
+    @Verb("sink", "skipped a change", role="admin", route="POST /sinks/{id}/skip")
     def skip(self, sink: str) -> Record | None:
         """Make the oldest change that waits for a sink a dead letter, and return it. `None` if none waits."""
         settings, matcher = (self.config.sinks.get(self._known_sink(sink)), Matcher(self.config, self.store))
@@ -83,7 +85,7 @@ class FleetVerbs:
 
         return self.store.operator.skip_head(sink, is_sent)
 
-    @Verb("sink", "forgotten", role="admin")
+    @Verb("sink", "forgotten", role="admin", route="POST /sinks/{id}/forget")
     def forget_sink(self, sink: str) -> Forgotten:
         """Drop the waiting changes and the dead letters of a sink that no config has any more."""
         self._check_removed("sinks", sink)

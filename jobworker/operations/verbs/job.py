@@ -519,7 +519,7 @@ class Job(JobView):
         warn_of_completed_tasks([self])
         return self
 
-    @Verb("job", "abandoned", role="admin")
+    @Verb("job", "abandoned", role="admin", route="POST /jobs/{id}/abandon")
     def abandon(self, *, seen: Seen = None) -> Self:
         """Fail the job without a word from the service, to free its slot. Its run may still be alive."""
         release = False
@@ -528,10 +528,12 @@ class Job(JobView):
         abandoned = self._client.store.jobs.abandon(self.id, release=release, seen=seen)
         return self._after(abandoned, "There is nothing to abandon.")
 
-    @Verb("job", "attached", role="admin")
-    def attach(self, remote_id: str | int) -> Self:
+    @Verb("job", "attached", role="admin", route="POST /jobs/{id}/attach")
+    def attach(self, remote_id: str | int, *, seen: Seen = None) -> Self:
         """Settle a submit whose outcome is unknown, with the run that you found on the service."""
         client, record, handle = self._client, self.refresh()._record, None
+        if seen not in (None, record.sequence):  # The run that was found may be an earlier attempt's.
+            raise WrongState.outdated("job")
         if record.unknown and record.connection in client.config.connections:
             submission = Submission(record.id, record.attempt, client.store.jobs.spec(self.id, record.slice))
             handle = client.connections.backend(record.connection).handle_of(submission)

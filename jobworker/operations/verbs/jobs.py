@@ -68,7 +68,7 @@ class JobVerbs:
         stored = self._intake.create_workflow(plan, confined_to)
         return Workflow(self, read(self.store, stored), is_new=stored == plan.head.id)
 
-    @Verb("job", "attached", role="admin")
+    @Verb("job", "attached", role="admin", route="POST /connections/{id}/attach")
     def attach(self, connection: str, remote_id: str | int, **options: Unpack[OptionValues]) -> Job:
         """Follow a run that something else started. Attaching it again gives the same job."""
         return Job(self, Snapshot(self._intake.attach(connection, remote_id, options), {}))

@@ -26,7 +26,7 @@ _ALWAYS = {
     "422": "A parameter, an option or the spec is wrong.",
     "503": "Redis is away or full, or the connection's table is wrong.",
 }
-_ON_POST = {
+_ON_CHANGE = {
     "409": "The key belongs to another spec, or the state does not allow this.",
     "413": "The body is too large.",
     "415": "The body is not sent as application/json.",
@@ -47,7 +47,7 @@ def _document(routes: Any) -> Json:
     document = get_openapi(title="jobworker", version=version("jobworker"), summary=about, routes=routes)
     for operations in document["paths"].values():
         for method, operation in operations.items():
-            problems = _ALWAYS | (_ON_POST if method == "post" else {}) | _OTHERWISE
+            problems = _ALWAYS | ({} if method == "get" else _ON_CHANGE) | _OTHERWISE
             content = {MEDIA_TYPE: {"schema": {"$ref": f"{_SCHEMAS}Problem"}}}
             operation["responses"] |= {
                 status: {"description": meaning, "content": content} for status, meaning in problems.items()

@@ -2,11 +2,12 @@
 
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any
+from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, model_validator
 
-from jobworker.job import ActionSubject, Json, State
+from jobworker.client.diagnosis import Cause
+from jobworker.job import ActionSubject, Json, Record, State
 from jobworker.spec.options import After, Options
 from jobworker.store.workflows import WorkflowState
 from jobworker.web.parameters import Input
@@ -141,6 +142,87 @@ class Action(_Reply):
 class ActionPage(_Reply):
     actions: list[Action]
     next: str | None
+
+
+class Connection(_Reply):
+    name: str
+    paused: bool
+    cause: Cause
+    diagnosis: str
+    """Why its jobs are not starting, and the remedy."""
+
+
+class Connections(_Reply):
+    connections: list[Connection]
+
+
+class Notification(_Reply):
+    about: str
+    """`job`, `workflow` or `action`."""
+    id: str
+    sequence: int
+    state: State | None
+    """Null for an action."""
+
+    @classmethod
+    def of(cls, change: Record, **more: Any) -> Self:
+        state = None if change.about == "action" else change.state
+        return cls(about=change.about, id=change.id, sequence=change.sequence, state=state, **more)
+
+
+class DeadLetter(Notification):
+    refused_at: datetime
+    error: str
+
+
+class DeadLetters(_Reply):
+    dead_letters: list[DeadLetter]
+
+
+class Stray(_Reply):
+    job_id: str
+    connection: str
+    attempt: int
+    remote_id: str
+    url: str | None
+    cancelled: bool
+    problem: str | None
+    """Why it could not be cancelled."""
+
+
+class Strays(_Reply):
+    strays: list[Stray]
+
+
+class ReportRow(_Reply):
+    group: str | None = None
+    start: datetime | None = None
+    """A period has this in place of `group`."""
+    jobs: int
+    succeeded: int
+    failed: int
+    timed_out: int
+    cancelled: int
+    skipped: int
+    active: int
+    attempts: int
+    run_hours: float
+    mean_queue_seconds: float | None
+    max_queue_seconds: float | None
+    failures: dict[str, int]
+    """By cause."""
+
+
+class Report(_Reply):
+    by: str
+    since: datetime | None
+    until: datetime
+    retained_since: datetime | None
+    notes: list[str]
+    """What the figures leave out."""
+    total: ReportRow
+    rows: list[ReportRow]
+    periods: list[ReportRow]
 
 
 class Log(_Reply):

@@ -11,6 +11,7 @@ from jobworker.client.async_job import AsyncJob
 from jobworker.errors import InvalidOption, JobNotFound, ScriptError
 from jobworker.http.links import job_path
 from jobworker.job import OUTCOMES, SKIPPED, State
+from jobworker.store.stats import LimitStats
 from jobworker.web.bulk import MOST_JOBS
 from jobworker.web.operations import Operations, attempt_to_show
 from jobworker.web.pages.forms import Form
@@ -71,6 +72,7 @@ async def show_job(request: Request, allowed: Allowed, id: Id, attempt: int | No
         upstream=await allowed.jobs_among(after[:_MOST_UPSTREAM]),
         more_upstream=len(after[_MOST_UPSTREAM:]),
         downstream=await allowed.downstream(job, _MOST_DOWNSTREAM) if job.state.ended else [],
+        limit=await _limit_ahead(allowed, job),
         can_repair=allowed.can_repair(job),
         unstoppable=allowed.unstoppable([job]),
         unserved=await allowed.unserved([job]),
@@ -95,6 +97,15 @@ async def download_job(allowed: Allowed, id: Id) -> Response:
     """The API takes no cookie, so a browser cannot read this there."""
     job = await allowed.job(id)
     return JSONResponse(await job.as_dict() | {"outputs": await job.outputs()})
+
+
+async def _limit_ahead(allowed: Operations, job: AsyncJob) -> LimitStats | None:
+    """The limit that the job waits at, if the caller may see it."""
+    wait = job._snapshot.wait
+    if not (wait and wait.reason in ("limit", "max_active")):
+        return None
+    name = wait.limit if wait.reason == "limit" else job.connection
+    return next((each for each in (await allowed.stats()).limits if each.name == name), None)
 
 
 async def _count(

@@ -1,6 +1,5 @@
 """Signing in and out, and the page for a request that was refused."""
 
-import re
 from urllib.parse import parse_qsl, quote, urlencode
 
 from fastapi import APIRouter, Request
@@ -12,14 +11,12 @@ from jobworker.config.login import Login
 from jobworker.web import provider
 from jobworker.web.access import needs_sign_in
 from jobworker.web.guard import route_path
-from jobworker.web.pages.rendering import address, redirect, render
+from jobworker.web.pages.rendering import address, own_path, redirect, render
 from jobworker.web.problems import Problem
 from jobworker.web.sessions import PERSON_SECONDS, SESSION_COOKIE, TOKEN_SECONDS, Sessions
 
 router = APIRouter()
 
-# A browser takes //host and /\host for another site, also with a tab or a newline between the two.
-_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 _CALLBACK = "/login/callback"
 _PENDING_COOKIE, _PENDING_SECONDS = "jobworker_login_", 600
 # A browser drops a cookie of over 4,096 bytes.
@@ -80,7 +77,8 @@ def problem_page(request: Request, problem: Problem) -> Response:
         response = _login_page(request, wanted.rstrip("?") if reading else "/", 401)
     else:
         may_pass = reading and problem.status >= 500
-        response = render(request, "problem", problem.status, problem=problem, may_pass=may_pass)
+        back = own_path(request.query_params.get("back", ""))
+        response = render(request, "problem", problem.status, problem=problem, may_pass=may_pass, back=back)
     response.headers.update(problem.headers)
     return response
 
@@ -107,7 +105,7 @@ async def _sign_in(request: Request, token: str, next: str) -> Response:
 
 async def _signed_in(request: Request, cookie: str, seconds: int, next: str) -> Response:
     await _end_session(request)  # The browser is about to forget it, and so could never sign it out.
-    response = redirect(request, next if _OWN_PATH.fullmatch(next) else "/")
+    response = redirect(request, own_path(next))
     _set_cookie(request, response, SESSION_COOKIE, cookie, seconds)
     return response
 

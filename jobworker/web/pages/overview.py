@@ -3,7 +3,7 @@
 from fastapi import APIRouter, Request
 from fastapi.responses import Response
 
-from jobworker.client.troubles import fleet_troubles, holdups
+from jobworker.client.troubles import fleet_troubles, holdups, sink_trouble
 from jobworker.job import FAILURES, State
 from jobworker.web.pages.rendering import render
 from jobworker.web.parameters import Allowed
@@ -27,7 +27,9 @@ async def show_overview(request: Request, allowed: Allowed) -> Response:
             "succeeded": [State.SUCCEEDED],
             "failed": FAILURES,
         },
-        causes={name: diagnosis.cause for name, diagnosis in diagnoses.items()},
+        diagnoses=diagnoses,
+        limits={each.name: each for each in stats.limits},
+        sink_troubles={each.name: sink_trouble(each, stats) for each in stats.notable_sinks},
         holdups={each.name: list(holdups(each, diagnoses[each.name])) for each in stats.connections},
         troubles=list(fleet_troubles(stats)),
         failures=await allowed.last_failures(_FAILURES_SHOWN),

@@ -4,9 +4,9 @@ import json
 import re
 from collections.abc import Iterable
 from datetime import UTC, datetime, tzinfo
-from functools import partial
+from functools import cache, partial
 from typing import Any
-from urllib.parse import urlencode
+from urllib.parse import quote, urlencode
 from zoneinfo import ZoneInfo
 
 from fastapi import Request
@@ -18,12 +18,15 @@ from jobworker.client import notes
 from jobworker.client.report import causes_of
 from jobworker.http.links import is_web_address, job_path, workflow_path
 from jobworker.job import OUTCOMES
+from jobworker.operations.verbs import VERBS, Verb
 from jobworker.operations.verbs.job import JobView
 from jobworker.redaction import printable, without_colours
 from jobworker.web.guard import route_path
 from jobworker.web.pages.assets import VERSION
 from jobworker.wording import counted, short, span
 
+# A browser takes //host and /\host for another site, also with a tab or a newline between the two.
+_OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
 _TIME = re.compile(r"(?<=[ (])(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d))")
 
 
@@ -48,6 +51,18 @@ def redirect(request: Request, path: str) -> RedirectResponse:
 def address(request: Request, path: str, **query: Any) -> str:
     """A page's address, under the prefix that the console is served at."""
     return str(request.scope.get("root_path", "")) + path + _query_string(query.items())
+
+
+def own_path(path: str) -> str:
+    """For a place to go on to that a request names. It must be one of our pages."""
+    return path if _OWN_PATH.fullmatch(path) else "/"
+
+
+def button_path(verb: Verb, name: str | None = None) -> str:
+    """A form can only post, so the verb's name stands in for any other method."""
+    method, path = str(verb.route).split()
+    path = path if method == "POST" else f"{path}/{verb.name}"
+    return path if name is None else path.format(id=quote(name, safe=""))
 
 
 def zone_of(request: Request) -> tzinfo:
@@ -90,6 +105,12 @@ def _with_times(text: str) -> Markup:
     return Markup().join(clock % (piece, piece) if place % 2 else piece for place, piece in pieces)
 
 
+@cache
+def _verb(name: str) -> Verb:
+    """By a name such as job.cancel."""
+    return {f"{verb.addressed}.{verb.name}": verb for verb in VERBS.values()}[name]
+
+
 def _title(job: JobView, in_workflow: bool = False) -> str:
     """Many workflows have a step of one name, so only their own pages leave the workflow's out."""
     own = job.name or job.key or short(job.id)
@@ -105,7 +126,7 @@ _templates = Environment(
     trim_blocks=True,
     lstrip_blocks=True,
 )
-_templates.globals |= {"OUTCOMES": OUTCOMES, "version": VERSION}
+_templates.globals |= {"OUTCOMES": OUTCOMES, "version": VERSION, "verb": _verb, "button_path": button_path}
 _templates.tests["web_address"] = is_web_address
 _templates.filters |= {
     "attempt_error": notes.attempt_error,
