@@ -8,7 +8,7 @@ RUN useradd --create-home --uid 10001 jobworker
 WORKDIR /source
 COPY pyproject.toml requirements.lock README.md ./
 COPY jobworker jobworker
-RUN pip install --no-cache-dir --constraint requirements.lock .
+RUN pip install --no-cache-dir --constraint requirements.lock ".[otlp,sql]"
 
 # By number, so that Kubernetes can tell that it is not root.
 USER 10001

@@ -22,6 +22,7 @@ test test-all: .venv/.dev
 	scripts/install-in-ci chromium chromium fonts-dejavu-core
 	scripts/install-in-ci sshd openssh-server openssh-client
 	scripts/install-in-ci pkill procps
+	scripts/install-in-ci pg_ctlcluster postgresql
 	$(INSTALL_SLURM)
 	$(BIN)/pytest -n 6 --dist worksteal $(SELECTION) $(ARGS)
 

@@ -147,6 +147,8 @@ class StoredOptions(msgspec.Struct, kw_only=True, gc=False):
     """A hash of the spec, so that a second submit with the same key and another spec is refused."""
     caller: str | None = None
     """With no config: the Python and the variables of the process that submitted it, as JSON."""
+    traceparent: str | None = None
+    """The span that submitted it, as W3C writes that."""
 
 
 class Record(StoredOptions, kw_only=True, gc=False):
@@ -243,6 +245,8 @@ class Record(StoredOptions, kw_only=True, gc=False):
     action_json: str | None = None
     """Only where `about` is `action`: see `action`. No other field means anything then."""
     created_at: Time = 0
+    reopened_at: Time | None = None
+    """When its last ending was taken back."""
     changed_at: Time = 0
     stamp: str | None = None
     """Tells this change from one with the same `sequence` that Redis forgot in a restore."""
@@ -393,6 +397,14 @@ class Record(StoredOptions, kw_only=True, gc=False):
             return msgspec.json.decode(self.labels_json, type=dict[str, str])
         except msgspec.DecodeError:  # one damaged record must not fail a listing
             return {}
+
+
+class WholeJob(Record, kw_only=True):
+    """A job as it is now, for a sink that archives."""
+
+    spec: Json | None
+    """`None` if it is damaged."""
+    outputs: Json
 
 
 class Change(msgspec.Struct, frozen=True, array_like=True):

@@ -35,6 +35,8 @@ class Submission:
     """What `find` or `memo` noted before the attempt's first create call."""
     caller: Caller | None = None
     """With no config, whose Python and variables a command on this machine is to get."""
+    traceparent: str | None = None
+    """The span that the run's own should hang under, as W3C writes that."""
 
     @property
     def mark(self) -> str:

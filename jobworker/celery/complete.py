@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any
 
-from celery import states
+from celery import signals, states
 from celery.exceptions import TaskRevokedError
 from kombu.exceptions import EncodeError
 from kombu.utils import json as kombu_json
@@ -33,6 +33,7 @@ from jobworker.store.jobs import NewWaiter
 from jobworker.store.scripts import milliseconds
 from jobworker.store.snapshot import Snapshot
 from jobworker.store.waiters import Waiter
+from jobworker.tracing import received_headers, resuming, trace_headers
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,15 @@ _A_DAY = 86400.0
 def new_waiter(app: Any, request: Any) -> NewWaiter:
     # Links get their ids now, so that one which is sent twice can be recognised as a repeat.
     links = [_frozen(app, link) for link in request.callbacks or ()]
-    return NewWaiter(request.id, encode_request(request, callbacks=links), milliseconds(_renewal_period(app)))
+    text = encode_request(request, callbacks=links, trace_headers=trace_headers())
+    return NewWaiter(request.id, text, milliseconds(_renewal_period(app)))
+
+
+@signals.before_task_publish.connect
+def _pass_trace_on(headers: Json, **_: Any) -> None:
+    """A worker that is not instrumented must not break the trace between two that are."""
+    for name, value in received_headers().items():
+        headers.setdefault(name, value)
 
 
 def drop_wrong_links(request: Any) -> None:
@@ -88,11 +97,13 @@ class WaiterCompleter:
         waiters = self._store.waiters
         try:
             if waiter.is_on_end and waiter.record:
-                self._complete(turn, waiter, [partial(self._send_on_end, waiter, waiter.record)])
+                with resuming({"traceparent": parent} if (parent := waiter.record.traceparent) else {}):
+                    self._complete(turn, waiter, [partial(self._send_on_end, waiter, waiter.record)])
                 return
             request = decode_request(waiter.request)
             if waiter.record:
-                self._complete(turn, waiter, self._stages(request, waiter, waiter.record))
+                with resuming(request.get("trace_headers") or {}):
+                    self._complete(turn, waiter, self._stages(request, waiter, waiter.record))
                 return
             # Else a chord none of whose parts ends within `result_expires` would hang.
             renew_results(self._app.backend, request)

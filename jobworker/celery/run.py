@@ -28,6 +28,7 @@ from jobworker.operations.intake import Intake
 from jobworker.spec.after import ids_by_name
 from jobworker.spec.on_end import check_on_end
 from jobworker.store.asking import acting_as
+from jobworker.tracing import receiving
 
 log = logging.getLogger(__name__)
 
@@ -72,7 +73,8 @@ def add_run_task(add: Callable[..., Any]) -> None:
         try:
             if not isinstance(connection, str) or spec is None:
                 raise InvalidOption(f"{RUN} takes keywords: {RUN}.s(connection=..., spec=...)")
-            _store(task, connection, spec, values)
+            with receiving(task.request.get):
+                _store(task, connection, spec, values)
         except (StoreUnavailable, ConfigError, NewerFormat) as error:
             # Redis may return, the config be mended, or a worker of the newer version take the task.
             raise _again(task, error, _OUTAGE_PAUSE) from None

@@ -1,6 +1,7 @@
 """The command line. Commands import what they need when they run, so that `--help` starts fast."""
 
 import io
+import os
 import sys
 from typing import Annotated, Any
 
@@ -28,6 +29,7 @@ from jobworker.cli.options import ConfigOption
 from jobworker.cli.setup.commands import commands as setup_commands
 from jobworker.cli.text import tell
 from jobworker.errors import JobworkerError, NewerFormat, Refused, ServiceError, StoreUnavailable, UsageError
+from jobworker.tracing import receiving
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -90,7 +92,8 @@ def main(command_line: typer.Typer) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
-        command_line(prog_name="jobworker")
+        with receiving(lambda header: os.environ.get(header.upper())):
+            command_line(prog_name="jobworker")
     except JobworkerError as error:
         tell(f"error: {error}")
         sys.exit(exit_status(error))

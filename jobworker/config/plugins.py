@@ -6,6 +6,7 @@ import sys
 from functools import cache
 from importlib.machinery import PathFinder
 from importlib.metadata import EntryPoints, entry_points
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -51,6 +52,14 @@ def load(group: Group, name: str) -> Any:
         return _installed().select(group=f"jobworker.{group}")[name].load()
     except (Exception, SystemExit) as error:  # importing runs the plugin's own code
         raise ConfigError(f"the plugin for {name!r} does not load: {error!r}. Install it again.") from error
+
+
+def check_extra(extra: str, module: str) -> None:
+    """Imports nothing, since most processes that load a config never use its sinks."""
+    package, _, inner = module.partition(".")
+    found = find_spec(package)
+    if not found or (inner and not PathFinder.find_spec(module, found.submodule_search_locations)):
+        raise ConfigError(f"this kind needs an extra. Run: pip install 'jobworker[{extra}]'")
 
 
 def look_in(folder: Path, kind: str) -> None:

@@ -152,6 +152,7 @@ class Engine:
             retention=self.config.retention,
             patience=self.config.tick,
             with_actions=[name for name, sink in self._sinks.items() if sink.settings.selection.actions],
+            archives=[name for name, sink in self._sinks.items() if sink.settings.selection.archives],
         )
         for sink, count in kicked.dropped.items():
             log.error("sink %s is past its max_backlog: dropped its %d oldest changes", sink, count)

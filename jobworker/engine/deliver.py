@@ -3,9 +3,11 @@
 import logging
 import random
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any, Literal, NamedTuple
 
 from jobworker.engine.circuit_breaker import blame_for, describe
+from jobworker.engine.handover import calls_for
 from jobworker.engine.hangs import HangGuard
 from jobworker.engine.lazy_sink import LazySink
 from jobworker.engine.turn import INTERRUPTIONS, Turn
@@ -94,11 +96,12 @@ class Delivery:
         return self._selection.wants(record)
 
     def hand_over(self, turn: Turn, records: Sequence[Record], *, in_doubt: bool) -> None:
-        def send() -> None:
-            self._sink.get().send(records)
+        def send(part: Sequence[Record]) -> None:
+            self._sink.get().send(part)
 
-        turn.wait_to_call(0)
-        self._guard.call(send) if self._guard else send()
+        for part in calls_for(self._selection, records, self.store):
+            turn.wait_to_call(0)
+            self._guard.call(partial(send, part)) if self._guard else send(part)
 
     @property
     def bears_repeats(self) -> bool:

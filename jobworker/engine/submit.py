@@ -46,6 +46,7 @@ from jobworker.store.submits import (
     SubmitOutcome,
     Unrepairable,
 )
+from jobworker.tracing.spans import place_of_attempt
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +65,12 @@ class SubmitLane(Lane[SubmitOutcome]):
     ) -> None:
         super().__init__(name, config, store, connections)
         self._publisher = publisher
+        self._tracers = [sink.selection for sink in config.sinks.values() if sink.selection.traces]
+
+    def traceparent_for(self, job: Record) -> str | None:
+        """The attempt's span if a sink is going to send that, and else the one that submitted the job."""
+        is_traced = any(tracer.passes_filters(job) for tracer in self._tracers)
+        return place_of_attempt(job).traceparent if is_traced else job.traceparent
 
     @cached_property
     def _scopes(self) -> Sequence[Scope]:
@@ -102,7 +109,15 @@ class _Submit:
         if (spec := self._spec(backend)) is None:
             return []
         caller = Caller.from_json(job.caller) if job.caller else None
-        submission = Submission(job.id, job.attempt, json.loads(spec), job.name, unpack(job.memo), caller)
+        submission = Submission(
+            job.id,
+            job.attempt,
+            json.loads(spec),
+            job.name,
+            unpack(job.memo),
+            caller,
+            lane.traceparent_for(job),
+        )
         found = None if backend.idempotent else checked_found(backend.find(submission))
         if found and found.runs:
             if not job.stop:

@@ -25,6 +25,7 @@ from jobworker.store.firings import Firing
 from jobworker.store.jobs import Entry, NewJob, NewWaiter
 from jobworker.store.scripts import milliseconds
 from jobworker.store.workflows import WorkflowOptions
+from jobworker.tracing import current_traceparent
 
 _ID_BYTES = 10
 OWN_ID = re.compile(f"[0-9a-f]{{{2 * _ID_BYTES}}}")
@@ -238,6 +239,7 @@ def _new_job(connection: str, options: Options) -> NewJob:
         delay=milliseconds(options.delay),
         rerun=options.on_existing == "rerun",
         slices=_slices(connection, options),
+        traceparent=current_traceparent(),
     )
     for name, default, is_duration in _COPIED_OPTIONS:
         if (value := getattr(options, name)) != default:  # Scripts expect a default to be left out.

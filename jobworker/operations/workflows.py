@@ -18,6 +18,7 @@ from jobworker.spec.workflow import MAX_WORKFLOW_BYTES, Definition, Step
 from jobworker.store.firings import Firing
 from jobworker.store.jobs import Entry
 from jobworker.store.workflows import Head, NewStep, StoredStep, WorkflowOptions
+from jobworker.tracing import current_traceparent
 
 _ID_BYTES = 10
 
@@ -44,7 +45,14 @@ def plan_workflow(
     values = definition.values(params)
     # Two versions of a time's workflow must not share an id, under which their pages would mix.
     own_id = firing.id_of(repr((definition, values))) if firing else secrets.token_hex(_ID_BYTES)
-    head = Head(own_id, definition.name, shared.key, shared.labels or {}, values)
+    head = Head(
+        own_id,
+        definition.name,
+        shared.key,
+        shared.labels or {},
+        values,
+        None if firing else current_traceparent(),
+    )
     steps, jobs, ids, facts, size = [], [], dict[str, str](), [], 0
     for name, step in definition.steps.items():
         after = {alias: ids[other] for alias, other in step.after.items()}

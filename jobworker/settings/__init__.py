@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 from urllib.parse import urlsplit
 
 from pydantic import (
@@ -106,6 +106,9 @@ ConfigPath = Annotated[Path, AfterValidator(_beside_the_config)]
 class Table(BaseModel):
     """A group of settings that refuses keys it does not know."""
 
+    lacks: ClassVar[tuple[str, ...]] = ()
+    """Inherited keys that mean nothing in this table."""
+
     model_config = ConfigDict(
         frozen=True,
         extra="forbid",
@@ -118,7 +121,7 @@ class Table(BaseModel):
     @classmethod
     def _known_keys_only(cls, values: Any) -> Any:
         if isinstance(values, Mapping):
-            known = [field.alias or name for name, field in cls.model_fields.items()]
+            known = [field.alias or name for name, field in cls.model_fields.items() if name not in cls.lacks]
             for key in values:
                 if key not in known:
                     raise ValueError(f"unknown key {key!r}. {suggest(str(key), known)}")
@@ -129,6 +132,8 @@ class Table(BaseModel):
         """`use_attribute_docstrings` would parse every table's source at each start, for the schema alone."""
         schema = handler(core_schema)
         keys = handler.resolve_ref_schema(schema).get("properties", {})
+        for key in cls.lacks:
+            keys.pop(key, None)
         for key, text in field_docstrings(cls).items():
             if key in keys:
                 keys[key].setdefault("description", text)
@@ -353,6 +358,9 @@ class ConnectionSettings(_WithTls):
 
 class SinkSettings(_WithTls):
     """What every sink has."""
+
+    needs: ClassVar[tuple[str, str] | None] = None
+    """The extra of jobworker that the sink needs, and a module which that brings."""
 
     kind: str
     """The protocol: a built-in kind, a plugin's name, or "module:Class"."""

@@ -17,12 +17,17 @@ class Selection(NamedTuple):
     """If false, a workflow's events stand for the changes of its steps."""
     actions: bool = False
     """Whether it gets the audit trail, which no filter narrows."""
+    archives: bool = False
+    """Whether it gets a `WholeJob` in place of a job's changes, and retention waits for it."""
+    traces: bool = False
+    """Whether a job's ending comes with a record for each attempt, whose `event` is `attempt`."""
 
     def wants(self, change: Record) -> bool:
         if change.about == "action":
             return self.actions
-        if not self._wants_its_kind(change):
-            return False
+        return self._wants_its_kind(change) and self.passes_filters(change)
+
+    def passes_filters(self, change: Record) -> bool:
         if self.connections and not self._wants_its_connection(change):
             return False
         own = change.labels if self.labels else {}

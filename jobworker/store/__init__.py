@@ -5,6 +5,7 @@ from collections.abc import Callable
 from redis import Redis
 
 from jobworker.store.admission import Admission
+from jobworker.store.archives import Archives
 from jobworker.store.audit import Audit
 from jobworker.store.cancels import Cancels
 from jobworker.store.dependencies import Dependencies
@@ -64,6 +65,7 @@ class Store:
         self.cancels = Cancels(scripts)
         self.upkeep = Upkeep(scripts)
         self.outbox = Outbox(scripts)
+        self.archives = Archives(scripts)
         self.schedules = Schedules(scripts)
         self.firings = Firings(scripts)
         self.monitor = Monitor(scripts)

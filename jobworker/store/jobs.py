@@ -72,6 +72,7 @@ class NewJob(StoredOptions, omit_defaults=True):
 
     def stand_for(self, firing: Firing, step: str = "") -> None:
         self.id, self.schedule, self.scheduled_at = firing.id_of(step), firing.schedule, firing.time
+        self.traceparent = None  # That of the sweep would join unrelated schedules in one trace.
 
     def run_after(self, after: Mapping[str, str], when: str) -> None:
         ids = list(dict.fromkeys(after.values()))

@@ -91,6 +91,7 @@ class Outbox(Subject):
         retention: Seconds,
         patience: Seconds,
         with_actions: Sequence[str] = (),
+        archives: Sequence[str] = (),
     ) -> Kicked:
         """One chunk. `with_actions` names the sinks that ask for the audit trail."""
 

@@ -35,6 +35,7 @@ class Head(msgspec.Struct):
     key: str | None
     labels: dict[str, str]
     params: dict[str, str]
+    traceparent: str | None = None
 
 
 class WorkflowOptions(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -66,6 +67,7 @@ class WorkflowSnapshot(NamedTuple):
     key: str | None
     labels: dict[str, str]
     params: dict[str, str]
+    traceparent: str | None
     created_at: int
     after: dict[str, list[str]]
     """For each step, those that it runs after. A step stands behind all of them."""

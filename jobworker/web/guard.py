@@ -14,6 +14,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from jobworker.http.loopback import is_loopback
 from jobworker.store.asking import acting_as
+from jobworker.tracing import receiving
 from jobworker.web.access import ANYONE, Caller
 from jobworker.web.guesses import Guesses
 from jobworker.web.problems import Problem
@@ -92,7 +93,7 @@ class Guard:
         request = Request(scope, receive)
         try:
             caller = await self._admit(request)
-            with acting_as(caller.name if caller else None):
+            with acting_as(caller.name if caller else None), receiving(request.headers.get):
                 await self._app(scope, _replay(await _read_body(request), receive), send_with_headers)
         except ClientDisconnect:
             pass

@@ -39,6 +39,8 @@ def runner_program(
     if (caller := submission.caller) and not settings.via:
         python, env = settings.python or caller.python, {**caller.env, **env}
         forgotten = shlex.join(["unset", *INHERITED])
+    if submission.traceparent:
+        env = {**env, "TRACEPARENT": submission.traceparent}
     exports = shlex.join(f"{name}={value}" for name, value in {**env, **spec.env, **own}.items())
     texts, words = _what_to_run(spec, python)
     lines = [

@@ -13,6 +13,7 @@ from jobworker.config import Config
 from jobworker.forks import PerProcess
 from jobworker.redaction import redact
 from jobworker.store import Wake
+from jobworker.tracing import resuming
 
 log = logging.getLogger(__name__)
 
@@ -36,7 +37,8 @@ _pools_by_app: PerProcess[WeakKeyDictionary[Celery, Any]] = PerProcess(WeakKeyDi
 def send_wake(app: Celery, queue: str, wake: Wake, hops: int = 0) -> None:
     """Never fails and never waits for a broker to return: the sweep repeats a wake-up that is lost."""
     try:
-        with _pool(app).acquire(block=True) as connection:
+        # A lane serves everyone's jobs, so it stays out of the trace of whoever woke it.
+        with resuming({}), _pool(app).acquire(block=True) as connection:
             connection.ensure_connection(max_retries=0)
             app.send_task(
                 TASK_OF_LANE[wake.kind],

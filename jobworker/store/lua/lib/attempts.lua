@@ -221,6 +221,7 @@ function M.take_back_ending(job)
     call('ZREM', lib.records.index_of(job), job.id) -- It has an index of its own, by its error_kind.
   end
   archive_attempt(job, job.state)
+  job.reopened_at = now
   job.error, job.error_kind, job.error_code, job.open_lookups = nil, nil, nil, nil
   job.decided, job.asked = nil, job.items and job.asked -- A step that keeps its list keeps its approval of it.
 end

@@ -27,15 +27,16 @@ end
 -- Each call numbers one more event.
 local function new_record(id)
   local workflow = key.workflow .. id
-  local text, state, created_at, its_key, schedule, time, slices, late = unpack(call('HMGET', workflow, 'head', 'state',
-    'created_at', 'key', 'schedule', 'scheduled_at', 'slices', 'late'))
+  local text, state, created_at, its_key, schedule, time, slices, late, reopened_at = unpack(call('HMGET', workflow,
+    'head', 'state', 'created_at', 'key', 'schedule', 'scheduled_at', 'slices', 'late', 'reopened_at'))
   local head = parse(text) or {}
   return {
     about = 'workflow', id = id, connection = '', state = state, attempt = 0, changed_at = now,
     sequence = call('HINCRBY', workflow, 'events', 1), order = digits(tonumber(call('ZSCORE', key.workflows, id) or 0)),
     name = text_or_nil(head.name), key = text_or_nil(its_key), labels_json = cjson.encode(head.labels or {}),
     slices = parse(slices), schedule = text_or_nil(schedule), scheduled_at = tonumber(time), late = late and true,
-    created_at = tonumber(created_at), started_at = tonumber(created_at),
+    created_at = tonumber(created_at), started_at = tonumber(created_at), reopened_at = tonumber(reopened_at),
+    traceparent = text_or_nil(head.traceparent),
   }
 end
 

@@ -57,6 +57,9 @@ function M.settle_workflow(id, time)
   call('HSET', key.workflow .. id, 'state', state, 'changed_at', digits(time))
   if state == 'running' then
     renew_allowances(id)
+    if lib.ENDED[was] then
+      call('HSET', key.workflow .. id, 'reopened_at', digits(now))
+    end
   else
     clear_allowances(id)
     lib.workflow_events.tell_of_ending(id)

@@ -14,6 +14,11 @@ end
 for _, sink in ipairs(args.at_once) do
   call('SADD', key.at_once, sink)
 end
+for _, sink in ipairs(args.archives) do
+  if call('HSETNX', key.lane .. 'deliver:' .. sink, 'archive', 1) == 1 then
+    lib.archives.begin_copy(sink)
+  end
+end
 -- However short the retention, a sink outlives a gap between its own workers.
 for _, sink in ipairs(pop_due(key.sinks, now - math.max(args.retention, SPARE_TIME), 10)) do
   lib.sinks.drop_sink(sink)
@@ -31,10 +36,10 @@ for _, scheduler in ipairs(call('SMEMBERS', key.schedulers)) do
   end
 end
 
-local needed, dropped = tail, {}
+local needed, dropped, unarchived = tail, {}, nil
 for _, sink in ipairs(call('ZRANGE', key.sinks, 0, -1)) do
   local lane = 'deliver:' .. sink
-  local state = call('HMGET', key.lane .. lane, 'cursor', 'max_backlog')
+  local state = call('HMGET', key.lane .. lane, 'cursor', 'max_backlog', 'archive')
   local cursor = tonumber(state[1]) or tail
   local excess = state[2] and lib.outbox.backlog(sink) - tonumber(state[2]) or 0
   if excess > 0 then
@@ -45,6 +50,12 @@ for _, sink in ipairs(call('ZRANGE', key.sinks, 0, -1)) do
     cursor = call('HINCRBY', key.lane .. lane, 'cursor', digits(excess - repeats))
     call('HINCRBY', key.lane .. lane, 'dropped', digits(excess))
     dropped[sink] = excess
+    if state[3] then
+      lib.archives.begin_copy(sink)
+    end
+  end
+  if state[3] then
+    unarchived = earlier(unarchived, lib.archives.tend(sink, cursor, tonumber(state[2])))
   end
   needed = math.min(needed, cursor)
   arm_later(lane)
@@ -70,5 +81,5 @@ end
 for _, sink in ipairs(args.with_actions) do
   lib.audit.subscribe(sink)
 end
-call('HSET', key.ticks, 'kick', digits(now))
+call('HSET', key.ticks, 'kick', digits(now), 'unarchived', unarchived and digits(unarchived) or '') -- for the sweep
 return {more = more_are_late or trimmed == TRIM, dropped = dropped}

@@ -1,6 +1,7 @@
 -- One chunk of housekeeping: expired leases, timeouts, old jobs and the store's own lanes.
 local CLAIMS, TIMERS, DROPS, WORKFLOWS = 250, 100, 100, 20
-local cutoff = now - args.retention
+local swept, unarchived = unpack(call('HMGET', key.ticks, 'swept', 'unarchived'))
+local cutoff = math.min(now - args.retention, (tonumber(unarchived) or math.huge) - 1)
 
 local function release_runs(job)
   local function release(attempt)
@@ -50,7 +51,7 @@ end
 -- Workers sweep every tick, and stand in for beat after two at most. A longer gap may hide a restore.
 -- No restore takes under a second, but a busy worker may pause for that long.
 local longest_gap = math.max(2.5 * args.patience, 1000)
-if now - (tonumber(call('HGET', key.ticks, 'swept')) or 0) > longest_gap then
+if now - (tonumber(swept) or 0) > longest_gap then
   call('HSET', key.ticks, 'gap_end', digits(now))
 end
 call('HSET', key.ticks, 'swept', digits(now), 'longest_gap', digits(longest_gap))
