@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import uuid
 from concurrent.futures import ThreadPoolExecutor
@@ -12,7 +13,7 @@ import psutil
 import pytest
 
 from jobworker.backends.base import Run
-from jobworker.errors import BadRequest, Denied, RunMissing, Unreachable
+from jobworker.errors import BadRequest, Denied, RunMissing, Unavailable, Unreachable
 from tests.shell.conftest import waits_for
 from tests.shell.test_conformance import ODD_TEXTS, PRINTS_ITS_INPUT
 from tests.slurm.cluster import PATH, USER, Cluster
@@ -21,6 +22,13 @@ from tests.support.waiting import eventually
 
 slow = pytest.mark.slow
 LATER = "--begin=now+1hour"
+
+
+def worker_with(login, command, script):
+    """One on whose PATH that script takes the place of a command of Slurm's."""
+    (login.folder / command).write_text(f"#!/bin/sh\n{script}")
+    (login.folder / command).chmod(0o755)
+    return login.another_worker(via=login.cluster.via(login.folder, PATH=f"{login.folder}:{PATH}"))
 
 
 def test_another_worker_follows_a_run_from_its_hold_to_its_outputs(login, cluster):
@@ -168,6 +176,27 @@ def test_a_persons_hold_is_never_released(login, cluster):
     assert f"job {run.id}" in status.held
 
 
+@slow
+def test_a_persons_hold_is_kept_after_a_release_whose_answer_was_lost(login, cluster):
+    run = login.backend.submit(login.prepare(command=["true"], sbatch=["--time=600"]))
+    with pytest.raises(Unavailable):
+        worker_with(login, "scontrol", '/usr/bin/scontrol "$@" && [ "$1" != release ]').start(run)
+    eventually(lambda: cluster.show(run.id, "EligibleTime")[0].isdigit(), pause=0.1)
+    cluster.as_user("scontrol", "hold", run.id)
+    login.backend.start(run)
+    assert login.backend.poll(run).message == "JobHeldUser"
+
+
+def test_a_release_that_never_arrived_is_repeated_and_reads_only_its_own_job(login, cluster):
+    run = login.backend.submit(login.prepare(command=["true"]))
+    with pytest.raises(Unavailable):
+        worker_with(login, "scontrol", '[ "$1" != release ] && /usr/bin/scontrol "$@"').start(run)
+    cluster.as_admin("sdiag", "--reset")
+    login.backend.start(run)
+    assert re.findall(r"REQUEST_JOB_\w+", cluster.as_admin("sdiag")) == ["REQUEST_JOB_INFO_SINGLE"]
+    assert login.ending(run).state == "succeeded"
+
+
 def test_an_administrators_hold_is_kept_though_it_came_before_our_release(login, cluster):
     run = login.backend.submit(login.prepare(command=["true"]))
     cluster.as_admin("scontrol", "hold", run.id)
@@ -302,11 +331,9 @@ def test_a_job_that_a_person_attaches_to_its_attempt_is_released_and_has_its_log
     assert (login.ending(run).state, login.log(run)) == ("succeeded", ["found"])
 
 
-def test_an_unknown_status_word_is_kept_and_ends_nothing(login, cluster):
+def test_an_unknown_status_word_is_kept_and_ends_nothing(login):
     run = login.launch(command=["true"], sbatch=[LATER])
-    (login.folder / "squeue").write_text('#!/bin/sh\n/usr/bin/squeue "$@" | sed s/PENDING/HIBERNATING/')
-    (login.folder / "squeue").chmod(0o755)
-    status = login.another_worker(via=cluster.via(login.folder, PATH=f"{login.folder}:{PATH}")).poll(run)
+    status = worker_with(login, "squeue", '/usr/bin/squeue "$@" | sed s/PENDING/HIBERNATING/').poll(run)
     assert (status.state, status.word) == (None, "HIBERNATING")
 
 
@@ -319,3 +346,18 @@ def test_a_log_is_followed_in_whole_lines_and_to_its_last_byte_if_the_run_is_kil
     (login.folder / "go").touch()
     login.ending(run)
     assert login.log(run, page.cursor) == ["half"]
+
+
+def test_a_job_made_by_hand_and_attached_to_an_attempt_is_the_one_that_is_followed(login, cluster):
+    submission = login.prepare(command=["true"])
+    login.backend.submit(submission)
+    by_hand = cluster.as_user("sbatch", "--parsable", "--output=/dev/null", LATER, "--wrap=true")
+    run = Run(by_hand, handle=login.backend.handle_of(submission))
+    assert (login.backend.poll(run).word, login.log(run)) == ("PENDING", [])
+    login.backend.cancel(run)
+    assert (login.backend.poll(run).state, cluster.show(by_hand, "State")) == ("cancelled", "CANCELLED")
+
+
+def test_an_attached_job_does_not_keep_the_others_from_their_one_call(login):
+    run = login.launch(command=["true"], sbatch=[LATER])
+    assert list(login.backend.poll_many([run, Run("999999")])) == [run.id]

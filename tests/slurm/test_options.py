@@ -40,8 +40,9 @@ def test_an_option_that_would_break_a_promise_is_refused_by_name_wherever_it_sta
 
 def test_what_only_looks_like_such_an_option_is_taken():
     options = ["--wait-all-nodes=1", "--cluster-constraint=a", "-pa", "-Jhold", "--no-requeue", "--time", 5]
+    options += ["--export=NONE", "--mem=1G"]
     script = "##SBATCH --array=1\n #SBATCH --array=1\n#SBATCH -n1 # not -a\ntrue\n#SBATCH --array=1"
-    check({"script": script, "sbatch": options})
+    check({"script": f"#SBATCH --export=ALL,DAY=1\n{script}", "sbatch": options})
 
 
 @pytest.mark.parametrize(
@@ -57,6 +58,14 @@ def test_what_only_looks_like_such_an_option_is_taken():
 def test_a_wrong_spec_is_refused(spec, problem):
     with pytest.raises(InvalidSpec, match=problem):
         check(spec)
+
+
+@pytest.mark.parametrize("option", [["--export=ALL,DAY=%s"], ["--export", "DAY=%s"], ["--export=%s"]])
+def test_a_value_cannot_set_variables_through_an_option(option):
+    spec = {"command": ["true"], "sbatch": [word.replace("%s", "${params.day}") for word in option]}
+    workflow = {"name": "w", "params": {"day": "1"}, "steps": {"a": {"connection": "hpc", "spec": spec}}}
+    with Kit({"connections": {"hpc": {"kind": "slurm"}}}) as kit, pytest.raises(InvalidSpec, match="in env"):
+        kit.client.submit_workflow(workflow, params={"day": "1,BASH_ENV=$(id)"})
 
 
 @pytest.mark.parametrize("connections", [{"hpc": {"kind": "slurm"}}, {}])

@@ -65,7 +65,7 @@ class ShellBackend(CommandBackend[ShellSettings]):
         return {
             run_id: _status(reading)
             for run_id, reading in readings.items()
-            if reading.state not in ("missing", "elsewhere") and reading[:2] != ("0", True)
+            if reading.state not in ("missing", "elsewhere") and not reading.ends_with_outputs
         }
 
     def cancel(self, run: Run) -> bool:

@@ -31,6 +31,10 @@ class Reading(NamedTuple):
     data: bytes = b""
     """What the call printed after that."""
 
+    @property
+    def ends_with_outputs(self) -> bool:
+        return self.state == "0" and self.has_outputs
+
 
 class Directory:
     def __init__(self, settings: CommandSettings, gate: Callable[[], None], more_calls: str = "") -> None:

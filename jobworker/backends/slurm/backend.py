@@ -19,8 +19,6 @@ from jobworker.job import Json
 
 
 class SlurmBackend(CommandBackend[SlurmSettings]):
-    """A run with no handle was attached. It has no directory, and is followed by Slurm's word alone."""
-
     Settings = SlurmSettings
     infrastructure_codes = frozenset({"NODE_FAIL", "BOOT_FAIL", "PREEMPTED", "REQUEUED", "HOST_LOST"})
 
@@ -60,29 +58,30 @@ class SlurmBackend(CommandBackend[SlurmSettings]):
         self._cluster.release(_named_by_mark(run))
 
     def poll(self, run: Run) -> Status:
-        if not run.handle:
-            return status_in_queue(self._attached(run))
+        if self._is_foreign(run):
+            return status_in_queue(self._foreign_entry(run))
         ours = _named_by_mark(run)
         sighting = self._survey([ours])[ours.id]
         if sighting.reading.state == "missing":
             raise RunMissing(f"the directory {self.settings.directory} has no run {ours.id}")
-        if _ends_with_outputs(sighting):
+        if sighting.reading.ends_with_outputs:
             sighting = sighting._replace(reading=self._read_outputs(ours))
         return status_of(sighting)
 
     def poll_many(self, runs: Sequence[Run]) -> Mapping[str, Status]:
         """A run is left to `poll` if it was attached, has outputs, or has the same id as another."""
-        counts, memo = Counter(run.id for run in runs), _memo_of(runs[-1])
-        asked = [run for run in runs if run.handle and counts[run.id] == 1 and _memo_of(run) == memo]
+        counts = Counter(run.id for run in runs)
+        made = [run for run in runs if identity_of(run) and counts[run.id] == 1]
+        asked = [run for run in made if _memo_of(run) == _memo_of(made[-1])]
         sightings = self._survey([_named_by_mark(run) for run in asked]) if asked else {}
         return {
             run.id: status_of(sighting)
             for run, sighting in zip(asked, sightings.values(), strict=True)
-            if sighting.reading.state != "missing" and not _ends_with_outputs(sighting)
+            if sighting.reading.state != "missing" and not sighting.reading.ends_with_outputs
         }
 
     def cancel(self, run: Run) -> bool:
-        if run.handle:
+        if not self._is_foreign(run):
             self._cluster.stop(_named_by_mark(run))
         elif self._cluster.look_up(run.id):
             self._cluster.tidy([run.id])
@@ -103,10 +102,12 @@ class SlurmBackend(CommandBackend[SlurmSettings]):
         return None
 
     def cause(self, run: Run, status: Status) -> str:
-        return super().cause(_named_by_mark(run), status) if run.handle else Backend.cause(self, run, status)
+        if self._is_foreign(run):
+            return Backend.cause(self, run, status)
+        return super().cause(_named_by_mark(run), status)
 
     def logs(self, run: Run, cursor: Any = None) -> LogPage:
-        return super().logs(_named_by_mark(run), cursor) if run.handle else LogPage([], cursor)
+        return LogPage([], cursor) if self._is_foreign(run) else super().logs(_named_by_mark(run), cursor)
 
     def _survey(self, runs: Sequence[Run]) -> dict[str, Sighting]:
         """Also cancels strays, and takes the secrets out of runs that are over before they began."""
@@ -117,7 +118,14 @@ class SlurmBackend(CommandBackend[SlurmSettings]):
             self._cluster.tidy(strays, over)
         return sightings
 
-    def _attached(self, run: Run) -> Entry:
+    def _is_foreign(self, run: Run) -> bool:
+        """Whether a person attached a job that something else made. Only Slurm's word tells of it."""
+        if not run.handle:
+            return True
+        entry = None if identity_of(run) else self._cluster.look_up(run.id)
+        return bool(entry and entry.mark != run.handle["mark"])
+
+    def _foreign_entry(self, run: Run) -> Entry:
         if entry := self._cluster.look_up(run.id):
             return entry
         raise RunMissing(
@@ -133,10 +141,6 @@ def _memo_of(run: Run) -> Json:
     return run.handle | {"mark": None}
 
 
-def _ends_with_outputs(sighting: Sighting) -> bool:
-    return sighting.reading[:2] == ("0", True)
-
-
 def _is_over_without_ending(sighting: Sighting) -> bool:
-    state = sighting.reading.state in ALIVE and status_of(sighting).state
-    return bool(state and state.ended)
+    state = status_of(sighting).state
+    return sighting.reading.state in ALIVE and state is not None and state.ended

@@ -4,6 +4,7 @@
 #             and a name may be changed.
 #   runner    what that script runs. It holds the secrets, so it goes as soon as the run starts or is over.
 #   job       Slurm's id. Whoever creates it has made the run. Any other job of this directory is a stray, and stays held.
+#   eligible  the job's EligibleTime under our hold.
 #   released  says that our hold has been lifted, so any hold from then on is a person's.
 #   slurm.err what Slurm itself said on the node, such as why it stopped the run.
 
@@ -100,15 +101,18 @@ put() {
   printf '%s' "$1" >"$run/$2.$$" && mv "$run/$2.$$" "$run/$2"
 }
 
-# Lifts our hold from the job $2, once. An administrator's has taken its place if the reason says so.
+# Lifts our hold from the job $2, once.
 release() {
-  [ ! -e "$directory/$1/released" ] || return 0
-  read_queue
-  case $(queued "/$1/batch" | grep "^$2|") in
-    "" | *"|JobHeldAdmin|"*) ;;
-    *) slurm scontrol release "$2" || exit 1 ;;
+  run=$directory/$1
+  [ ! -e "$run/released" ] || return 0
+  job=$(slurm squeue --jobs="$2" --states=all --noheader --Format='EligibleTime:|,Reason:|,Command:') || exit 1
+  [ -e "$run/eligible" ] || put "${job%%|*}" eligible || exit 1
+  # A new EligibleTime shows that an earlier call has released the job, though its answer was lost.
+  case $job in
+    *"|JobHeldAdmin|"*) ;;
+    "$(cat "$run/eligible")|"*"/$1/batch"*) slurm scontrol release "$2" || exit 1 ;;
   esac
-  true >"$directory/$1/released"
+  true >"$run/released"
 }
 
 # Prints the jobs of these runs, and then each run's line and what Slurm noted on its node. In this order, a job that

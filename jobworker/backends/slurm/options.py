@@ -36,6 +36,7 @@ _LETTERS = {
 }
 # The letters that take no value may stand before another, as in -vH.
 _SHORT = re.compile(r"-[IOsv]*(.)")
+_SETS_VARIABLES = re.compile(r"(?m)^--export(-f|[=\n].*=)")
 _TERM_FOR_THE_SCRIPT = re.compile(r"(--sig\w*=)?R?BR?:(TERM|SIGTERM|15)\b", re.IGNORECASE)
 
 
@@ -52,6 +53,9 @@ def checked(options: list[str]) -> list[str]:
 
 def options_of(spec: Spec) -> list[str]:
     """Its script's and its own. Of two with one name, sbatch takes the later."""
+    # Unlike a script, these may hold a reference, whose value could add a variable such as BASH_ENV.
+    if _SETS_VARIABLES.search("\n".join(spec.sbatch)):
+        raise InvalidSpec("the sbatch option --export may not set variables here. Give them in env")
     return checked([*_directives(spec.script or ""), *spec.sbatch])
 
 
