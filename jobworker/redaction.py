@@ -20,6 +20,8 @@ _SPARE = 16_384
 # Controls but tab and newline, Unicode's line breaks, and the marks that reverse what follows.
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 _COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
+# Other names' values are not masked, since one such as a PARTITION_KEY may be in any run's outputs.
+_CREDENTIAL = re.compile(r"(?i).*(TOKEN|SECRET|PASSWORD|(API|ACCESS|SECRET|PRIVATE)[_-]?KEY)")
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 _secrets: OrderedDict[str, set[str]] = OrderedDict()
@@ -46,6 +48,10 @@ def conceal(secret: str, *, lasting: bool = False) -> str:
                 _lasting.update(_secrets[secret])
             _secrets.move_to_end(secret)
     return secret
+
+
+def names_a_credential(name: str) -> bool:
+    return bool(_CREDENTIAL.fullmatch(name))
 
 
 def _spellings(secret: str) -> set[str]:

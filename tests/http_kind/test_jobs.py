@@ -47,6 +47,24 @@ def test_with_never_a_lost_reply_waits_for_a_person_and_says_so(rig, renderer):
     assert (renderer.count("create"), renderer.calls[-1].query) == (1, {"of": "frame"})
 
 
+@pytest.mark.parametrize("once", ["token", "id", "find"])
+def test_a_new_once_does_not_repeat_a_call_that_was_made_without_it(rig, renderer, once):
+    renderer.once = "never"
+    renderer.inject("lost_reply", on="create")
+    rig.connect("render", renderer)
+    engine = rig.start()
+    job = rig.client.submit("render", SPEC)
+    stalled(job)
+    rig.retire(engine)
+    renderer.once = once
+    rig.connect("render", renderer)
+    rig.start()
+    eventually(lambda: job.refresh().remote_id or "start.once was" in (job.stalled_reason or ""))
+    assert len(renderer.runs) == 1
+    job.attach(*renderer.runs)
+    assert ended(job) == State.SUCCEEDED
+
+
 def test_a_failure_has_its_cause_and_code_and_may_count_as_infrastructure(rig, renderer):
     renderer.script("frame", Plan("failed", code="NODE_LOST"), Plan("failed", cause="no mesh", code="MESH"))
     rig.connect("render", renderer, infrastructure=["NODE_LOST"])

@@ -6,7 +6,7 @@ import pytest
 
 from jobworker import State
 from jobworker.backends.base import Run
-from jobworker.errors import Refused, Unavailable
+from jobworker.errors import BadRequest, Refused, RunMissing, ServiceError, Unavailable
 from jobworker.simulators.server import Response
 from tests.http_kind.conftest import POLL, START, attempt
 
@@ -174,6 +174,41 @@ def test_a_refused_cancel_of_a_live_run_is_not_taken_for_a_stop(backend_of, scri
     scripted.says(Response(404, {"message": "no such route"}), {"status": "busy"})
     with pytest.raises(Refused, match="no such route"):
         backend_of('cancel = { call = "POST /jobs/${id}/stpo" }' + START + POLL).cancel(Run("1"))
+
+
+@pytest.mark.parametrize("body", [b"", b"404 page not found", b"<html>nginx</html>"])
+def test_a_404_that_may_be_a_proxys_neither_loses_a_run_nor_passes_for_its_stop(backend_of, scripted, body):
+    table = 'cancel = { call = "DELETE /jobs/${id}" }' + START + POLL
+    scripted.says(Response(404, body))
+    for call in (backend_of(table).poll, backend_of(table).cancel):
+        with pytest.raises(Refused, match=r"set poll\.missing") as raised:
+            call(Run("1"))
+        assert not isinstance(raised.value, RunMissing)
+    with pytest.raises(RunMissing):
+        backend_of(table + 'missing = "status == 404"').poll(Run("1"))
+
+
+@pytest.mark.parametrize("reply", [PAGE, *(Response(status, {"error": "no"}) for status in (401, 429, 503))])
+def test_an_outage_is_no_verdict_on_a_run_or_a_spec(backend_of, scripted, reply):
+    backend = backend_of(START + 'invalid = "not body.id"' + POLL + 'missing = "not body.status"')
+    scripted.says(reply, reply, {}, Response(400, {}))
+    for call, about in [(backend.poll, Run("1")), (backend.submit, attempt())]:
+        with pytest.raises(ServiceError) as raised:
+            call(about)
+        assert not isinstance(raised.value, RunMissing | BadRequest)
+    with pytest.raises(RunMissing):
+        backend.poll(Run("1"))
+    with pytest.raises(BadRequest):
+        backend.submit(attempt())
+
+
+def test_a_reply_that_was_cut_is_no_success(backend_of, scripted):
+    word = "'busy' if status == 202 else 'broken' if body.error else 'done'"
+    backend = backend_of(START + POLL.replace("body.status", word))
+    replies = Response(202, b"Accepted"), Response(204)
+    assert states(backend, scripted, Run("1"), *replies) == [State.RUNNING, State.SUCCEEDED]
+    with pytest.raises(Unavailable, match="not JSON"):
+        states(backend, scripted, Run("1"), Response(200, b'{"error": "out of mem'))
 
 
 def test_a_log_in_pages_and_half_a_line(backend_of, scripted):

@@ -1,5 +1,6 @@
 """What a spec or a service says stays in its place."""
 
+import tomllib
 from urllib.parse import unquote
 
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from jobworker.backends.base import Run
 from jobworker.errors import CredentialError, InvalidSpec, Refused
 from jobworker.simulators.server import Response
+from jobworker.testing import Kit
 from tests.http_kind.conftest import POLL, START, attempt
 
 EVERYWHERE = """
@@ -150,3 +152,25 @@ def test_what_the_table_splices_into_code_must_be_a_plain_word(backend_of):
     backend.check({"day": "2026-01-31"})
     with pytest.raises(InvalidSpec, match="day: it holds ';'"):
         backend.check({"day": "1; reboot"})
+
+
+@pytest.mark.parametrize(
+    "poll",
+    [
+        POLL + 'json = { sql = "select ${spec.day}" }',
+        POLL + 'query = { query = "select ${spec.day}" }',
+        POLL.replace("${id}", "${id}?sql=select+${spec.day}"),
+    ],
+)
+def test_so_must_what_any_other_call_splices_into_code(backend_of, poll):
+    with pytest.raises(InvalidSpec, match="day: it holds ';'"):
+        backend_of(START + poll).check({"day": "1; drop table t"})
+
+
+def test_a_credential_that_is_written_in_a_query_or_a_body_is_masked():
+    start = 'query = { api_key = "made-up-1", partition_key = "country" }\njson = { token = "made-up-2" }'
+    table = {"kind": "http", "url": "http://127.0.0.1", **tomllib.loads(START + start + POLL)}
+    with Kit({"connections": {"a": table}}) as kit:
+        shown = kit.client.preview("a", {})
+    assert shown.url.endswith("?api_key=[hidden]&partition_key=country")
+    assert shown.body == {"token": "[hidden]"}

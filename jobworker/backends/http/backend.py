@@ -95,23 +95,35 @@ class HttpBackend(Backend[HttpSettings]):
             next(pages(self.calls, self._whole_list, {}))
         return bool(self.settings.verify or self._whole_list)
 
+    def memo(self) -> Json:
+        return {"once": self.settings.start and self.settings.start.once}
+
+    def _check_once_is_unchanged(self, submission: Submission) -> None:
+        """An earlier call may have made a run, which the new way would not know."""
+        if submission.memo and submission.memo != self.memo():
+            raise Refused(
+                f"start.once was {submission.memo['once']!r} when the call was made. "
+                "Look on the service, then attach the run, or abandon the job"
+            )
+
     def submit(self, submission: Submission) -> Run:
+        self._check_once_is_unchanged(submission)
         if not (start := self.settings.start):
             return Run(submission.mark, handle=self.handle_of(submission))
         values = self._values_of(start.references, submission)
         answer = self.calls.make(start, values, self._body(start, submission))
-        exists = answer.read("start.exists", start.exists or (_TAKEN if start.once == "id" else None))
-        invalid = answer.read("start.invalid", start.invalid)
+        exists = answer.holds("start.exists", start.exists or (_TAKEN if start.once == "id" else None))
+        invalid = answer.holds("start.invalid", start.invalid)
         if not exists:
             if invalid:
                 raise BadRequest(answer.reply.describe(answer.reply.text))
             if not answer.is_accepted:
                 raise answer.reply.failure()  # Even a redirect may come after the service has acted.
             answer.check()
-        chosen = start.once == "id" and (exists or not start.id)
-        run_id = (
-            values.get("mark") or values["uuid"] if chosen else answer.need_text("start.id", str(start.id))
-        )
+        if start.once == "id" and (exists or not start.id):
+            run_id = values.get("mark") or values["uuid"]
+        else:
+            run_id = answer.need_text("start.id", str(start.id))
         if holds_secret(run_id):
             raise answer.misfit("start.id holds a secret, which is never stored")
         run = Run(run_id, handle=self.handle_of(submission) | _kept(answer, start.keep))
@@ -130,6 +142,7 @@ class HttpBackend(Backend[HttpSettings]):
     def find(self, submission: Submission) -> Found | None:
         if not ((listing := self._lookup) and (start := self.settings.start)):
             return None
+        self._check_once_is_unchanged(submission)
         marks = values_of(start.references & {"mark", "uuid"}, {}, submission.mark).values()
         runs: dict[str, Run] = {}
         for answer, items in pages(self.calls, listing, self._values_of(listing.references, submission)):
@@ -139,21 +152,27 @@ class HttpBackend(Backend[HttpSettings]):
                 if any(mark in text for mark in marks):
                     kept = _kept(answer, start.keep | listing.keep, item)
                     runs[run_id] = Run(run_id, handle=self.handle_of(submission) | kept)
-        return Found(list(runs.values()))
+        return Found(list(runs.values()), self.memo())
 
     @retried
     def poll(self, run: Run) -> Status:
         poll = self.settings.poll
         answer = self.calls.make(poll, _values(run))
-        is_own = "missing" in poll.model_fields_set
-        if (is_own or answer.reply.status not in poll.accept) and answer.read("poll.missing", poll.missing):
-            why = answer.reply.describe(answer.reply.text)
-            if self.only_watches and not is_own:
+        reply = answer.reply
+        if answer.holds("poll.missing", poll.missing):
+            raise RunMissing(reply.describe(reply.text))
+        if reply.status == 404 and not (poll.missing or answer.is_accepted):
+            why = reply.describe(reply.text)
+            if self.only_watches:
                 return Status(State.STARTING, "missing", why)  # What it waits for may not be there yet.
-            raise RunMissing(why)
+            if answer.is_json:
+                raise RunMissing(why)
+            raise Refused(f"{why}. That may be a proxy's answer. If it is the service's, set poll.missing")
         answer.check(may_be_a_page="text" in expression(poll.word).names)
         word = answer.need_text("poll.word", poll.word)
         status = Status(poll.states.by_word.get(word.lower()), word, raw=answer)
+        if _has_ended(status) and reply.body.strip() and answer.is_unreadable_for(poll.word):
+            raise answer.misfit("poll.word reads body, but it is not JSON")
         status.url = _text(answer.read("poll.url", poll.url))
         if status.state not in (State.RUNNING, State.SUCCEEDED):
             status.message = _text(answer.read("poll.message", poll.message))

@@ -38,16 +38,16 @@ class Answer:
         self.reply, self._observer = reply, observer
         self.is_accepted = reply.ok or reply.status in call.accept
         try:
-            body, self._is_json = read_json(reply.body, object), True
+            body, self.is_json = read_json(reply.body, object), True
         except (ValueError, RecursionError):
-            body, self._is_json = None, False
+            body, self.is_json = None, False
         self._scope = {"status": reply.status, "headers": reply.headers, "body": body}
 
     def check(self, *, may_be_a_page: bool = False) -> None:
         """Raise unless the call worked. A proxy's sign-in page comes with status 200, and says nothing."""
         if not self.is_accepted:
             raise self.reply.blocked() or self.reply.failure()
-        if not (self._is_json or may_be_a_page) and self.reply.body.lstrip()[:9].lower().startswith(
+        if not (self.is_json or may_be_a_page) and self.reply.body.lstrip()[:9].lower().startswith(
             (b"<!doctype", b"<html")
         ):
             raise self.misfit("it is a web page. Check url, and that this network may reach the service")
@@ -67,9 +67,19 @@ class Answer:
             self._observer.read(key, text, value)
         return value
 
+    def holds(self, key: str, text: str | None) -> bool:
+        """For a verdict on a run or a spec. An outage gives none, unless the expression asks for `status`."""
+        if text is None or self.is_unreadable_for(text):
+            return False
+        is_an_answer = self.is_accepted or isinstance(self.reply.failure(), Refused)
+        return (is_an_answer or "status" in expression(text).names) and bool(self.read(key, text))
+
+    def is_unreadable_for(self, text: str) -> bool:
+        return not self.is_json and expression(text).names & {"body", "text"} == {"body"}
+
     def need(self, key: str, text: str) -> Any:
         """As `read`, where a default such as `body.runs or []` must not pass garbage off as an answer."""
-        if not self._is_json and expression(text).names == {"body"}:
+        if not self.is_json and expression(text).names == {"body"}:
             raise self.misfit(f"{key} reads body, but it is not JSON")
         return self.read(key, text)
 

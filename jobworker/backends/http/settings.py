@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, JsonValue, field_va
 from jobworker.backends.http.templates import REFERENCE
 from jobworker.errors import suggest
 from jobworker.job import State
+from jobworker.redaction import conceal, names_a_credential
 from jobworker.settings import ConnectionSettings, HttpUrl, Secret, Table, TextOrSecret, one_or_many
 from jobworker.settings.headers import Headers
 from jobworker.spec.expressions import parse
@@ -78,6 +79,16 @@ class Call(Table):
             raise ValueError(f"call: write ${{{found[1]}}}, with a dollar sign")
         return self
 
+    @model_validator(mode="after")
+    def _credentials_are_masked(self) -> Self:
+        for place, text in strings_in({"query": self.query, "json": self.json_}):
+            if place[-1] in ("env", "file") and names_a_credential(str(place[-2])):
+                key = ".".join(map(str, place[:-1]))
+                raise ValueError(f"{key}: a secret cannot go in a body. Send it in headers or query")
+            if names_a_credential(str(place[-1])) and "${" not in text:
+                conceal(text, lasting=True)
+        return self
+
     @property
     def _templates(self) -> list[str]:
         return [text for _, text in strings_in([self.call, self.query, self.headers, self.json_])]
@@ -118,6 +129,8 @@ class Start(Call):
             raise ValueError(
                 f'once = "{self.once}" needs ${{mark}} or ${{uuid}} in call, query, headers or json'
             )
+        if self.once == "id" and self.references >= {"mark", "uuid"}:
+            raise ValueError('with once = "id", ${mark} or ${uuid} is the run\'s id. Use one, not both')
         if self.once != "id" and not self.id:
             raise ValueError('id is required. Say where the reply has the run\'s id, as in id = "body.id"')
         # A spec's own value would take the place of a mark there.
@@ -162,8 +175,8 @@ class Poll(Call):
     """The run's page, for people."""
     outputs: OfReply | dict[str, OfReply] | None = None
     """The job's outputs: an expression, or a table of them."""
-    missing: OfReply = "status == 404"
-    """Whether the reply says that there is no such run."""
+    missing: OfReply | None = None
+    """Whether the reply says that there is no such run. By default, a 404 with a body of JSON."""
 
     @field_validator("outputs", mode="before")
     @classmethod

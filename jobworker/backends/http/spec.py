@@ -5,6 +5,7 @@ import uuid
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
+from urllib.parse import parse_qsl
 
 from jobworker.backends.code import check_plain, is_code_in, is_code_in_container, value_at
 from jobworker.backends.http.settings import HttpSettings
@@ -37,15 +38,20 @@ def needed(spec: Json, path: str) -> Any:
 
 
 class Code:
-    """The places of a spec that the service runs: by their keys, or by where `start.json` puts them."""
+    """The places of a spec that the service runs: by their keys, or by where a call puts them."""
 
     def __init__(self, settings: HttpSettings) -> None:
         self._keys = {key.lower() for key in settings.code}
         self._whole: list[list[str]] = []
         self._spliced: list[str] = []
-        body = (settings.start and settings.start.json_) or {}
-        for place, text in strings_in(body):
-            for name in REFERENCE.findall(text) if self._by_key(body, place) else ():
+        sent = {
+            "calls": [
+                [call.json_, call.query, dict(parse_qsl(call.call.partition("?")[2]))]
+                for call in filter(None, (settings.start, settings.list, *settings.run_calls))
+            ]
+        }
+        for place, text in strings_in(sent):
+            for name in REFERENCE.findall(text) if self._by_key(sent, place) else ():
                 if name.startswith("spec.") and REFERENCE.fullmatch(text):
                     self._whole.append(name.split(".")[1:])
                 elif name.startswith("spec."):

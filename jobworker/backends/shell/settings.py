@@ -1,7 +1,6 @@
 """A connection of the kind `shell`, and the keys that `slurm` shares with it."""
 
 import os
-import re
 import sys
 from pathlib import Path
 from typing import Annotated, Any, ClassVar
@@ -9,10 +8,8 @@ from typing import Annotated, Any, ClassVar
 from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, field_validator
 
 from jobworker.backends.shell.spec import Text, VariableName
+from jobworker.redaction import names_a_credential
 from jobworker.settings import MOST_ACTIVE, ConnectionSettings, Duration, Secret, TextOrSecret, folder_of
-
-# Other text is not masked, since a value such as a PARTITION_KEY may be in any run's outputs.
-_NAMES_A_CREDENTIAL = re.compile(r"(?i).*(TOKEN|SECRET|PASSWORD|(API|ACCESS|SECRET|PRIVATE)_?KEY)")
 
 
 def _cores() -> int:
@@ -49,7 +46,7 @@ class CommandSettings(ConnectionSettings):
         return env | {
             name: Secret.model_validate(value, context=info.context)
             for name, value in env.items()
-            if isinstance(value, str) and value.strip() and _NAMES_A_CREDENTIAL.fullmatch(name)
+            if isinstance(value, str) and value.strip() and names_a_credential(name)
         }
 
     def model_post_init(self, context: Any) -> None:

@@ -3,7 +3,6 @@
 import json
 import secrets
 import time
-from dataclasses import replace
 from typing import Any
 
 from jobworker.backends.base import Request, Run, Status, Submission
@@ -55,8 +54,7 @@ class Trial:
             raise InvalidOption("--cancel needs a cancel table. Add one to the connection")
         backend.check(spec)
         submission = Submission(secrets.token_hex(10), 1, spec)
-        if found := backend.find(submission):
-            submission = replace(submission, memo=found.memo)
+        backend.find(submission)  # As before each start, so that a wrong list costs no run.
         try:
             run = backend.submit(submission)
         except Unavailable as error:
