@@ -1,4 +1,4 @@
-"""The commands that show, fire and backfill schedules."""
+"""The commands that show, fire, backfill, pause and set schedules."""
 
 import json
 import sys
@@ -16,13 +16,16 @@ from jobworker.cli.text import counted, one_line, tell
 from jobworker.errors import InvalidOption
 
 if TYPE_CHECKING:
+    from jobworker.client import Client
     from jobworker.operations.tables import Tables
 
 _BAD_ENDINGS = ("failed", "timed_out", "cancelled")
 
 commands = typer.Typer()
+of_one = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Pause, resume or set a schedule.")
+commands.add_typer(of_one, name="schedule", rich_help_panel="Jobs")
 
-Name = Annotated[str, typer.Argument(help="A schedule in the config.", autocompletion=completion.schedules)]
+Name = Annotated[str, typer.Argument(help="A schedule's name.", autocompletion=completion.schedules)]
 
 
 @commands.command(rich_help_panel="Jobs")
@@ -43,6 +46,10 @@ def schedules(
     blank = dict.fromkeys(ScheduleReport._fields)
     rows += (blank | {"name": name, "note": f"set aside: {problem}"} for name, problem in broken.items())
     for row in rows:
+        if not as_json:  # The note has these, and scripts count on the columns.
+            del row["paused"], row["paused_until"]
+            if by := row.pop("set_by"):
+                row["note"] = "; ".join(filter(None, [f"set by {by}", row["note"]]))
         if latest := backfills.get(row["name"]):
             row["backfill"] = _plain(latest._asdict()) if as_json else str(latest)
         if as_json:
@@ -106,8 +113,8 @@ def backfill(
     with connect(config) as client:
         plan = client.backfill(name, start, end, max_active=max_active, dry_run=dry_run)
         _tell_differences(client.timetable(), [name])
-    for row in (_plain(planned._asdict()) for planned in plan):
-        print(json.dumps(row) if as_json else "\t".join(one_line(fact or "") for fact in row.values()))
+    for planned in plan:
+        _print_row(_plain(planned._asdict()), as_json)
     actions = Counter(planned.action for planned in plan)
     in_doubt = sum(planned.action == "leave" and planned.state in _BAD_ENDINGS for planned in plan)
     tell(
@@ -124,6 +131,75 @@ def backfill(
         tell("Nothing was stored.")
     elif actions["leave"] < len(plan):
         tell(f"The workers run them, {max_active} at a time. `jobworker schedules` shows how far they are.")
+
+
+@of_one.command("times")
+def times(
+    name: Name,
+    as_json: Annotated[bool, typer.Option("--json", help="Print each time as one line of JSON.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """Show what became of its last 30 times, newest first."""
+    with connect(config) as client:
+        reports = client.schedule_times(name)[name]
+    for report in reports:
+        _print_row(_plain(report._asdict()), as_json)
+
+
+@of_one.command("pause", epilog=examples("schedule pause nightly", "schedule pause nightly --until 2d"))
+def pause(
+    name: Name,
+    until: Annotated[
+        str | None, typer.Option(metavar="WHEN", help="A duration, or a date or a time in its zone.")
+    ] = None,
+    config: ConfigOption = None,
+) -> None:
+    """Fire none of its times until it is resumed. They are not caught up."""
+    with connect(config) as client:
+        client.pause_schedule(name, until)
+        tell(f"{name} is paused. {_next_time(client, name)}")
+        if waiting := client.timetable().waiting_for(name):
+            tell(f"The times of {', '.join(waiting)} wait until you fire or backfill those of {name}.")
+
+
+@of_one.command("resume")
+def resume(name: Name, config: ConfigOption = None) -> None:
+    """Fire its times again, from the next one on."""
+    with connect(config) as client:
+        client.resume_schedule(name)
+        tell(f"{_next_time(client, name)} To run those of the pause, use `jobworker backfill {name}`.")
+
+
+@of_one.command("set", epilog=examples("schedule set nightly nightly.toml"))
+def set_table(
+    name: Name,
+    file: Annotated[str, typer.Argument(help="Its table, in TOML, YAML or JSON.")],
+    config: ConfigOption = None,
+) -> None:
+    """Add a schedule, or override the config's, until it is reset."""
+    with connect(config) as client:
+        client.set_schedule(name, file)
+        tell(f"{name} is set. {_next_time(client, name)}")
+
+
+@of_one.command("reset")
+def reset(name: Name, config: ConfigOption = None) -> None:
+    """Take back `schedule set`."""
+    with connect(config) as client:
+        client.reset_schedule(name)
+        is_gone = name not in client.timetable().schedules
+    tell(f"{name} no longer fires." if is_gone else f"{name} goes by the config.")
+
+
+def _next_time(client: "Client", name: str) -> str:
+    time = next((report.next_time for report in client.schedules() if report.name == name), None)
+    if not time:
+        return f"It fires again after `jobworker schedule resume {name}`."
+    return f"Its next time is {time.isoformat()}."
+
+
+def _print_row(row: dict[str, Any], as_json: bool) -> None:
+    print(json.dumps(row) if as_json else "\t".join(one_line(fact or "") for fact in row.values()))
 
 
 def _tell_differences(tables: "Tables", names: Iterable[str]) -> None:

@@ -26,12 +26,6 @@ _TIMES_A_SAMPLE = 30
 
 
 def rehearse(name: str, schedule: Schedule, settings_of: Callable[[str], ConnectionSettings]) -> None:
-    upcoming = next(schedule.times_after(int(time.time() * 1000)))
-    encode_spec(schedule.spec)
-    refuse_near_misses(schedule.spec, schedule.params, schedule.model_dump(include=set(Options.model_fields)))
-    _ = schedule.encoded  # One that could not be published would hold up the limits too.
-    if schedule.key:
-        _check_key(name, schedule)
     with ExitStack() as opened:
 
         @cache
@@ -40,11 +34,21 @@ def rehearse(name: str, schedule: Schedule, settings_of: Callable[[str], Connect
             backend = plugins.load("backends", settings.kind)(settings, lambda: None)
             return opened.enter_context(closing(backend))
 
-        if schedule.workflow:
-            _check_workflow(backend_of, schedule, *schedule.workflow_submission(name, upcoming))
-        else:
-            spec, options = schedule.submission(name, upcoming)
-            check_job(backend_of, schedule.connection, spec, read_options(options))
+        rehearse_on(backend_of, name, schedule)
+
+
+def rehearse_on(backend_of: BackendOf, name: str, schedule: Schedule) -> None:
+    upcoming = next(schedule.times_after(int(time.time() * 1000)))
+    encode_spec(schedule.spec)
+    refuse_near_misses(schedule.spec, schedule.params, schedule.model_dump(include=set(Options.model_fields)))
+    _ = schedule.encoded  # One that could not be published would hold up the limits too.
+    if schedule.key:
+        _check_key(name, schedule)
+    if schedule.workflow:
+        _check_workflow(backend_of, schedule, *schedule.workflow_submission(name, upcoming))
+    else:
+        spec, options = schedule.submission(name, upcoming)
+        check_job(backend_of, schedule.connection, spec, read_options(options))
 
 
 def _check_workflow(backend_of: BackendOf, schedule: Schedule, params: Json, key: Any, labels: Any) -> None:

@@ -12,8 +12,9 @@ from msgspec.structs import replace
 
 from jobworker.config import NAME, Config
 from jobworker.config.broken import BrokenTable
+from jobworker.operations.overrides import judged
 from jobworker.store import Store
-from jobworker.store.rules import ConnectionRule, LimitRule, Published, RuleSet, ScheduleRule
+from jobworker.store.rules import ConnectionRule, LimitRule, Override, Published, RuleSet, ScheduleRule
 
 log = logging.getLogger(__name__)
 
@@ -43,7 +44,10 @@ class Publisher:
         if self.loaded_at is None:
             self.loaded_at = round(published.now_us / 1000 - 1000 * age)
         merged = _merged(published, self._config, self.loaded_at)
-        merged = merged._replace(schedules=_schedules(published, self._config, self.loaded_at))
+        merged = merged._replace(
+            schedules=_schedules(published, self._config, self.loaded_at),
+            overrides=_overrides(published, self._config, self.loaded_at),
+        )
         # Another config's limit or schedule may have to go when its workers do, which changes no version.
         others = merged.limits.keys() - self._config.limits.keys()
         in_force = {name for name, rule in merged.schedules.items() if not rule.is_removed}
@@ -126,6 +130,16 @@ def _schedules(published: Published, config: Config, loaded_at: int) -> dict[str
         if name not in rules or rules[name].loaded_at < loaded_at or rules[name].is_removed:
             rules[name] = rule
     return rules
+
+
+def _overrides(published: Published, config: Config, loaded_at: int) -> dict[str, Override]:
+    """A token's rights are those in the newest config that has a connection of its schedule."""
+    overrides = dict(published.rules.overrides)
+    for name, override in overrides.items():
+        has_a_say = not config.connections.keys().isdisjoint(override.connections)
+        if override.token and override.loaded_at < loaded_at and has_a_say:
+            overrides[name] = replace(judged(override, config), loaded_at=loaded_at)
+    return overrides
 
 
 def _stand_in(table: BrokenTable, connections: Collection[str], loaded_at: int) -> tuple[str, LimitRule]:

@@ -66,6 +66,7 @@ def start(
         raise InvalidOption(
             f"max_active must be a whole number from 1 to {MOST_ACTIVE:,}, not {max_active!r}"
         )
+    target.check_rights()
     stored, now = _read(target.name, store)
     schedule, times = target.schedule, _times(target, first, last, now)
     found = target.find([target.claim(time) for time in times])

@@ -6,14 +6,17 @@ from itertools import islice, pairwise
 from msgspec.structs import replace
 
 from jobworker.config.schedule import Schedule
-from jobworker.store.schedules import Gap
+from jobworker.store.schedules import Cursor, Gap
 
-_MOST_KEPT, _MOST_TOLD, _MOST_COUNTED = 30, 3, 1000
+RECENT_TIMES = 30
+"""How many of a schedule's times are shown. As many gaps are kept, so that each time's cause is known."""
+_MOST_TOLD, _MOST_COUNTED = 3, 1000
 _SENTENCES = {
     "missed": "missed {times}",
     "skipped": "skipped {times}, since job {detail} had not ended",
     "replaced": "passed over {times} for a later time",
     "refused": "could not submit {times}: {detail}",
+    "paused": "was paused for {times}",
 }
 
 
@@ -33,7 +36,7 @@ def added(gaps: Iterable[Gap], new: Iterable[Gap], schedule: Schedule) -> tuple[
             kept[-1] = replace(gap, first=kept[-1].first, count=kept[-1].count + gap.count)
         else:
             kept.append(gap)
-    return tuple(kept[-_MOST_KEPT:])
+    return tuple(kept[-RECENT_TIMES:])
 
 
 def without(gaps: Iterable[Gap], times: Collection[int], schedule: Schedule) -> tuple[Gap, ...]:
@@ -45,6 +48,12 @@ def without(gaps: Iterable[Gap], times: Collection[int], schedule: Schedule) -> 
         else:
             kept.append(gap)
     return tuple(kept)
+
+
+def filled(cursor: Cursor, times: Collection[int], schedule: Schedule) -> Cursor:
+    """The cursor once these times have jobs."""
+    fired = sorted({*cursor.fired, *times})[-RECENT_TIMES:]
+    return replace(cursor, gaps=without(cursor.gaps, times, schedule), fired=tuple(fired))
 
 
 def describe(gaps: Sequence[Gap], schedule: Schedule) -> str:

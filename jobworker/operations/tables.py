@@ -1,13 +1,14 @@
-"""The schedules in force: those that workers have published, and the config's own that none has seen."""
+"""The schedules in force: those that were set, the workers', and the config's own that no worker has seen."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
 
 from jobworker.config import Config
 from jobworker.config.schedule import Schedule
+from jobworker.config.schedule_order import check_after
 from jobworker.errors import ConfigError, suggest
 from jobworker.store import Store
-from jobworker.store.rules import ScheduleRule
+from jobworker.store.rules import OVERRIDE, Override, ScheduleRule
 
 _CHANGED = "the workers' config has another version of it, and that one counts"
 _REMOVED = "the workers' config does not have it, so it does not fire"
@@ -22,6 +23,10 @@ class Tables(NamedTuple):
     """The mistake in each wrong table."""
     differences: dict[str, str]
     """For each of the config's schedules that is not in force as it is written there, what is instead."""
+    overrides: Mapping[str, Override] = {}
+    """Those that `set_schedule` gave."""
+    overridden: Mapping[str, frozenset[str]] = {}
+    """For those of them that a config has too, the connections that it has there."""
 
     def schedule(self, name: str) -> Schedule:
         if name in self.schedules:
@@ -32,8 +37,39 @@ class Tables(NamedTuple):
             raise ConfigError(f"[schedules.{name}]: {_REMOVED}. Add it there, and send them SIGHUP.")
         raise ConfigError(f"no schedule {name!r} in the config. {suggest(name, self.schedules)}")
 
+    def refusal(self, name: str) -> str | None:
+        """Why a schedule that was set may not fire. A newer config can cause either reason."""
+        if not (override := self.overrides.get(name)):
+            return None
+        try:
+            check_after(name, self.schedules, self.set_aside)
+        except ValueError as error:
+            return str(error)
+        return override.refusal
 
-def in_force(config: Config, store: Store, rules: Mapping[str, ScheduleRule]) -> Tables:
+    def waiting_for(self, name: str) -> list[str]:
+        """The schedules that run after this one."""
+        return [other for other, schedule in self.schedules.items() if name in (schedule.after or ())]
+
+
+def in_force(
+    config: Config, store: Store, rules: Mapping[str, ScheduleRule], overrides: Mapping[str, Override]
+) -> Tables:
+    tables = _of_configs(config, store, rules)
+    both = overrides.keys() & tables.schedules.keys()
+    overridden = {name: frozenset(tables.schedules[name].connections) for name in both}
+    for name, override in sorted(overrides.items()):
+        tables.differences.pop(name, None)
+        tables.set_aside.pop(name, None)
+        try:
+            tables.schedules[name] = _published(name + OVERRIDE, override.digest, store)
+        except ValueError:
+            tables.schedules.pop(name, None)
+            tables.set_aside[name] = "its copy in Redis is damaged. Set it again"
+    return tables._replace(overrides=overrides, overridden=overridden)
+
+
+def _of_configs(config: Config, store: Store, rules: Mapping[str, ScheduleRule]) -> Tables:
     wrong = config.set_aside("schedules")
     tables = Tables({}, {name: table.problem for name, table in wrong.items() if name not in rules}, {})
     for name in {**config.schedules, **dict(sorted(rules.items()))}:

@@ -1,7 +1,7 @@
 """What a schedule fires. The timetable and backfills know it only through `Target`."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import ClassVar, NamedTuple
 
@@ -12,6 +12,7 @@ from jobworker.errors import ConfigError, KeyConflict, WrongState
 from jobworker.job import Record, State
 from jobworker.operations import gaps
 from jobworker.operations.intake import Intake
+from jobworker.operations.tables import Tables
 from jobworker.store import Store
 from jobworker.store.firings import Firing, Overtaken, Standing, id_of_time
 from jobworker.store.records import decode_record
@@ -54,22 +55,34 @@ class _KeyOwner(NamedTuple):
 class Target(ABC):
     noun: ClassVar[str]
 
-    def __init__(
-        self, name: str, schedule: Schedule, store: Store, intake: Intake, others: Mapping[str, Schedule]
-    ) -> None:
-        self.name, self.schedule, self._others = name, schedule, others
+    def __init__(self, name: str, schedule: Schedule, store: Store, intake: Intake, tables: Tables) -> None:
+        self.name, self.schedule, self._tables = name, schedule, tables
         self._store, self._intake = store, intake
+        self.refusal = tables.refusal(name)
+
+    def check_rights(self) -> None:
+        if self.refusal:
+            raise WrongState(self.refusal)
+
+    def may_touch(self, job: Record) -> bool:
+        """Any job can have the schedule's label, also one on a connection that its token is not for."""
+        override = self._tables.overrides.get(self.name)
+        return not (override and override.confined_to) or job.connections.issubset(override.confined_to)
 
     def claim(self, time: int) -> Claim:
         return Claim(time, self.schedule.key_of(self.name, time))
 
     def find(self, claims: Sequence[Claim]) -> list[Fired | None]:
-        times = [(claim.time, list({claim.key, default_key(self.name, claim.time)})) for claim in claims]
-        standings = self._store.firings.find(self.name, times)
+        standings = self.standings(claims)
         return [self._fired(claim, standing) for claim, standing in zip(claims, standings, strict=True)]
+
+    def standings(self, claims: Sequence[Claim]) -> list[Standing]:
+        times = [(claim.time, list({claim.key, default_key(self.name, claim.time)})) for claim in claims]
+        return self._store.firings.find(self.name, times)
 
     def fire(self, time: int, found: Fired | None) -> Fired:
         """Give the time a job, or another run. If it is no longer as it was `found`, it is left as it is."""
+        self.check_rights()
         firing = Firing(self.name, time, self._store.firings.seed(), found.standing.drops if found else 0)
         if found:
             firing = replace(firing, replaces=found.standing.id, sequence=found.job and found.job.sequence)
@@ -112,10 +125,10 @@ class Target(ABC):
         """These times have jobs, so the schedule is no longer to say that they got none."""
         while times:
             stored = self._store.schedules.progress(self.name).cursor
-            left = gaps.without(stored.value.gaps, times, self.schedule)
+            cursor = gaps.filled(stored.value, times, self.schedule)
             with suppress(Overtaken):
-                if left != stored.value.gaps:
-                    self._store.schedules.move(stored, replace(stored.value, gaps=left))
+                if cursor != stored.value:
+                    self._store.schedules.move(stored, cursor)
                 return
 
     def cancel(self, jobs: Sequence[Record]) -> None:
@@ -132,10 +145,10 @@ class Target(ABC):
         """The `after` of a time's job or workflow."""
         after = {}
         for name in self.schedule.after or ():
-            if not (other := self._others.get(name)):
+            if not (other := self._tables.schedules.get(name)):
                 raise ConfigError(f"it runs after [schedules.{name}], which is wrong or missing")
             its_time = max(other.newest(1, 0, time), default=0)
-            target = target_of(name, other, self._store, self._intake, self._others)
+            target = target_of(name, other, self._store, self._intake, self._tables)
             [found] = target.find([target.claim(its_time)])
             if not (found and found.standing.untimed):
                 after[f"{name} of {other.show(its_time)}"] = id_of_time(name, its_time)
@@ -201,8 +214,5 @@ class _WorkflowTarget(Target):
         return _KeyOwner(found.id, found.labels.get(LABEL)) if found else None
 
 
-def target_of(
-    name: str, schedule: Schedule, store: Store, intake: Intake, others: Mapping[str, Schedule]
-) -> Target:
-    """`others` are the schedules in force, for its `after`."""
-    return (_WorkflowTarget if schedule.workflow else _JobTarget)(name, schedule, store, intake, others)
+def target_of(name: str, schedule: Schedule, store: Store, intake: Intake, tables: Tables) -> Target:
+    return (_WorkflowTarget if schedule.workflow else _JobTarget)(name, schedule, store, intake, tables)

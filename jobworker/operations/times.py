@@ -1,4 +1,4 @@
-"""Reads the dates and times that `fire` and `backfill` are given, into milliseconds."""
+"""Reads the dates and times that `fire`, `backfill` and `pause` are given, into milliseconds."""
 
 from contextlib import suppress
 from datetime import date, datetime, time, timedelta
@@ -6,6 +6,7 @@ from zoneinfo import ZoneInfo
 
 from jobworker.config.schedule import Schedule
 from jobworker.errors import InvalidOption
+from jobworker.settings import seconds
 
 TimeLike = datetime | date | str
 
@@ -30,6 +31,22 @@ def time_of(given: TimeLike, schedule: Schedule) -> int:
     """A date stands for the schedule's first time on it, so that it finds the job of that time."""
     first, last = span_of(given, schedule)
     return next(schedule.between(first - 1, last), first)
+
+
+def end_of_pause(given: TimeLike | timedelta, schedule: Schedule, now: int) -> int:
+    """A duration counts from now, and a date is the start of that day."""
+    if isinstance(value := _parse(given), date):
+        end, _ = span_of(value, schedule)
+    else:
+        try:
+            end = now + round(1000 * seconds(given))
+        except ValueError:
+            raise InvalidOption(
+                f"until {given!r}: write a duration such as 2h, a date, or a time such as 2026-01-31T09:00"
+            ) from None
+    if end <= now:
+        raise InvalidOption(f"until: {schedule.show(end)} has passed. Give a later time.")
+    return end
 
 
 def _start_of(day: date, schedule: Schedule) -> int:

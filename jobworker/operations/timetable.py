@@ -8,7 +8,7 @@ claim, since the store gives a time one job however often it is submitted.
 import logging
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from msgspec.structs import replace
@@ -20,13 +20,15 @@ from jobworker.job import Record, State
 from jobworker.operations import gaps, lateness
 from jobworker.operations.backfill import BackfillReport, carry_on, report_on
 from jobworker.operations.intake import Intake
+from jobworker.operations.recent_times import TimeReport, recent_times
 from jobworker.operations.tables import Tables, in_force
 from jobworker.operations.target import Target, target_of
+from jobworker.operations.times import TimeLike, end_of_pause
 from jobworker.redaction import excerpt
 from jobworker.store import Store
-from jobworker.store.asking import acting_as
+from jobworker.store.asking import acting_as, asking
 from jobworker.store.firings import Overtaken
-from jobworker.store.schedules import Claim, Cursor, Gap, Reading, Stored
+from jobworker.store.schedules import Claim, Cursor, Gap, Pause, Reading, Stored
 from jobworker.store.scripts import milliseconds
 
 log = logging.getLogger(__name__)
@@ -38,14 +40,18 @@ _TIMES_REMEMBERED = _TIMES_LOOKED_UP = 100
 class ScheduleReport(NamedTuple):
     name: str
     timing: str
-    next_time: datetime
-    """In the past, if no worker is firing the schedule."""
+    next_time: datetime | None
+    """In the past, if no worker is firing the schedule. `None` while it is paused with no end."""
     last_time: datetime | None
     last_job: str | None
     """For a schedule that fires a workflow, the workflow's id."""
     last_state: State | None
     """`None` once the job is no longer retained."""
     note: str | None
+    paused: bool = False
+    paused_until: datetime | None = None
+    set_by: str | None = None
+    """Who gave it its table with `set_schedule`. `None` if that comes from a config."""
 
 
 class Timetable:
@@ -58,7 +64,8 @@ class Timetable:
         """Submit what is due at `now`, in milliseconds, which by default is read from Redis' clock."""
         tables, reading = self._read()
         # A table that is wrong on one worker, as when it lacks a file, does not stop the others.
-        own = {name: table for name, table in self._config.schedules.items() if name in tables.set_aside}
+        wrong = tables.set_aside.keys() - tables.overrides.keys()
+        own = {name: table for name, table in self._config.schedules.items() if name in wrong}
         for name, schedule in (tables.schedules | own).items():
             if not schedule.connections <= self._config.connections.keys():
                 continue
@@ -80,6 +87,25 @@ class Timetable:
         tables = self.tables()
         return self._target(name, tables.schedule(name), tables)
 
+    def pause(self, name: str, until: TimeLike | timedelta | None) -> None:
+        while True:
+            with suppress(Overtaken):
+                return self._firing(name).pause(until)
+
+    def resume(self, name: str) -> None:
+        while True:
+            with suppress(Overtaken):
+                return self._firing(name).resume()
+
+    def recent_times(self, names: Collection[str]) -> dict[str, list[TimeReport]]:
+        tables, (*_, progress, now) = self._read()
+        grace, found = milliseconds(_GRACE_TICKS * self._config.tick), {}
+        for name in names or tables.schedules:
+            target = self._target(name, tables.schedule(name), tables)
+            cursor = _retimed(progress[name].cursor.value, target.schedule, now)
+            found[name] = recent_times(target, cursor, now, grace)
+        return found
+
     def backfills(self) -> dict[str, BackfillReport]:
         tables, reading = self._read()
         return {
@@ -89,27 +115,46 @@ class Timetable:
         }
 
     def report(self) -> list[ScheduleReport]:
-        tables, (_, progress, now) = self._read()
+        tables, (*_, progress, now) = self._read()
+        pauses = {
+            name: pause
+            for name, each in progress.items()
+            if (pause := each.cursor.value.pause) and pause.lasts(now)
+        }
         reports = []
         for name, schedule in tables.schedules.items():
             cursor = progress[name].cursor.value
-            notes = cursor.note, self._without_jobs(cursor, schedule, now)
+            pause, upcoming = pauses.get(name), _upcoming(cursor, schedule, now)
+            note = _joined(
+                _pause_in_words(pause, schedule) if pause else None,
+                tables.refusal(name),
+                *(
+                    f"its times wait for {other}, which is paused"
+                    for other in schedule.after or ()
+                    if other in pauses
+                ),
+                cursor.note if cursor.timing else "no worker has seen this schedule yet",
+                self._without_jobs(cursor, schedule, now),
+            )
             reports.append(
                 ScheduleReport(
                     name,
                     schedule.timing_in_words,
-                    next_time=schedule.local(_upcoming(cursor, schedule, now)),
+                    next_time=schedule.local(upcoming) if upcoming else None,
                     last_time=schedule.local(cursor.last_time) if cursor.last_time else None,
                     last_job=cursor.last_job,
                     last_state=self._state_of(cursor.last_job) if cursor.last_job else None,
-                    note=_joined(*notes) if cursor.timing else "no worker has seen this schedule yet",
+                    note=note,
+                    paused=bool(pause),
+                    paused_until=schedule.local(pause.until) if pause and pause.until else None,
+                    set_by=tables.overrides[name].by if name in tables.overrides else None,
                 )
             )
         return reports
 
     def next_warnings(self) -> list[int]:
         """When each schedule with `warn_at` next has a time judged."""
-        tables, (_, progress, now) = self._read()
+        tables, (*_, progress, now) = self._read()
         return [
             lateness.next_hour(schedule, progress[name].cursor.value, now)
             for name, schedule in tables.schedules.items()
@@ -117,16 +162,18 @@ class Timetable:
         ]
 
     def times_without_jobs(self) -> dict[str, str]:
-        """For each schedule that has such times: which they are, and why."""
-        tables, (_, progress, now) = self._read()
-        return {
-            name: note
-            for name, schedule in tables.schedules.items()
-            if (note := self._without_jobs(progress[name].cursor.value, schedule, now))
-        }
+        """For each schedule that has such times, outside a pause: which they are, and why."""
+        tables, (*_, progress, now) = self._read()
+        notes = {}
+        for name, schedule in tables.schedules.items():
+            cursor = progress[name].cursor.value
+            unmeant = tuple(gap for gap in cursor.gaps if gap.cause != "paused")
+            if note := self._without_jobs(replace(cursor, gaps=unmeant), schedule, now):
+                notes[name] = note
+        return notes
 
     def _without_jobs(self, cursor: Cursor, schedule: Schedule, now: int) -> str | None:
-        upcoming = _upcoming(cursor, schedule, now)
+        upcoming = _upcoming(cursor, schedule, now) or now
         is_overdue = not cursor.waiting and now - upcoming > milliseconds(_GRACE_TICKS * self._config.tick)
         recent = [gap for gap in cursor.gaps if now - gap.noted_at < milliseconds(self._config.retention)]
         return _joined(
@@ -143,10 +190,15 @@ class Timetable:
 
     def _read(self) -> tuple[Tables, Reading]:
         reading = self._store.schedules.read(self._config.schedules)
-        return in_force(self._config, self._store, reading.rules), reading
+        return in_force(self._config, self._store, reading.rules, reading.overrides), reading
+
+    def _firing(self, name: str) -> "_Firing":
+        tables, reading = self._read()
+        target = self._target(name, tables.schedule(name), tables)
+        return _Firing(target, reading.progress[name].cursor, self._config, self._store, reading.now)
 
     def _target(self, name: str, schedule: Schedule, tables: Tables) -> Target:
-        return target_of(name, schedule, self._store, self._intake, tables.schedules)
+        return target_of(name, schedule, self._store, self._intake, tables)
 
 
 @contextmanager
@@ -177,12 +229,10 @@ class _Firing:
     def run(self, fired_before: Collection[int]) -> None:
         if self._cursor.claim:
             self._finish(self._cursor.claim)
-        if self._cursor.timing != self._schedule.timing:
-            is_damaged = self._stored.text and not self._cursor.timing
-            note = (
-                "its progress was damaged, so times may have been missed" if is_damaged else self._cursor.note
-            )
-            self._write(replace(_retimed(self._cursor, self._schedule, self._now), note=note))
+        self._retime()
+        self._sit_out()
+        if self._cursor.pause:
+            return
         due = self._due()
         for gap in self._cursor.gaps:
             # Redis has forgotten these. Their runs may be alive, so they count as missed under no policy.
@@ -190,6 +240,42 @@ class _Firing:
                 self._submit(time)
         for time in due or filter(None, [self._cursor.waiting]):
             self._take_up(time)
+
+    def pause(self, until: TimeLike | timedelta | None) -> None:
+        end = None if until is None else end_of_pause(until, self._schedule, self._now)
+        self._retime()
+        self._sit_out()  # An earlier pause may have times that no worker has noted.
+        self._write(replace(self._cursor, pause=Pause(self._now, end, asking.get().get("by"))))
+        self._sit_out()
+
+    def resume(self) -> None:
+        if (pause := self._cursor.pause) and pause.lasts(self._now):
+            self._retime()
+            self._write(replace(self._cursor, pause=replace(pause, until=self._now)))
+            self._sit_out()
+
+    def _retime(self) -> None:
+        if self._cursor.timing != self._schedule.timing:
+            is_damaged = self._stored.text and self._cursor == Cursor()
+            note = (
+                "its progress was damaged, so times may have been missed" if is_damaged else self._cursor.note
+            )
+            self._write(replace(_retimed(self._cursor, self._schedule, self._now), note=note))
+
+    def _sit_out(self) -> None:
+        """Pass over the times of a pause so far, and those that were still owed when it began."""
+        if not (pause := self._cursor.pause):
+            return
+        if waiting := self._cursor.waiting:
+            self._pass_over(Gap("paused", self._now), waiting - 1, waiting, waiting=None, note=None)
+        overdue = pause.since - milliseconds(_GRACE_TICKS * self._config.tick)
+        if self._cursor.next <= overdue:
+            self._pass_over(Gap("missed", self._now), self._cursor.through, overdue)
+        last = min(self._now, pause.until - 1) if pause.until else self._now
+        if self._cursor.next <= last:
+            self._pass_over(Gap("paused", self._now), self._cursor.through, last)
+        if not pause.lasts(self._now):
+            self._write(replace(self._cursor, pause=None))
 
     def _due(self) -> list[int]:
         cursor = self._cursor
@@ -206,7 +292,7 @@ class _Firing:
         return times
 
     def _take_up(self, time: int) -> None:
-        earlier = [] if self._schedule.overlap == "allow" else self._overlapping(time)
+        earlier = [] if self._schedule.overlap == "allow" or self._target.refusal else self._overlapping(time)
         if not earlier:
             self._submit(time, waiting=None)
         elif self._schedule.overlap == "skip":
@@ -231,9 +317,8 @@ class _Firing:
             return
         self.fired.append(time)
         is_latest = time >= (self._cursor.last_time or 0)
-        self._move(
-            time, claim=None, **{"last_time": time, "last_job": fired.id, "note": None} if is_latest else {}
-        )
+        latest = {"last_time": time, "last_job": fired.id, "note": None} if is_latest else {}
+        self._move(time, claim=None, fired=gaps.filled(self._cursor, [time], self._schedule).fired, **latest)
         shown = self._schedule.show(time)
         log.info("schedule %s fired %s as %s %s", self._name, shown, self._target.noun, fired.id)
 
@@ -247,7 +332,7 @@ class _Firing:
         new = gaps.without(gaps.narrowed(gap, schedule, after, until), with_jobs, schedule)
         self._move(until, gaps=gaps.added(self._cursor.gaps, new, schedule), **changes)
         if new:
-            level = logging.ERROR if gap.cause == "refused" else logging.WARNING
+            level = {"refused": logging.ERROR, "paused": logging.INFO}.get(gap.cause, logging.WARNING)
             log.log(level, "schedule %s %s", self._name, gaps.describe(new, schedule))
 
     def _overlapping(self, time: int) -> list[Record]:
@@ -257,6 +342,7 @@ class _Firing:
             return []
         own, *others = self._target.find([self._target.claim(time), *backfilled])
         exempt = {fired.id for fired in others if fired}
+        exempt |= {job.workflow or job.id for job in jobs if not self._target.may_touch(job)}
         return [] if own else [job for job in jobs if (job.workflow or job.id) not in exempt]
 
     def _move(self, through: int, **changes: Any) -> None:
@@ -268,8 +354,14 @@ class _Firing:
         self._stored = self._store.schedules.move(self._stored, cursor)
 
 
-def _upcoming(cursor: Cursor, schedule: Schedule, now: int) -> int:
+def _upcoming(cursor: Cursor, schedule: Schedule, now: int) -> int | None:
+    if pause := cursor.pause:
+        return next(schedule.times_after(pause.until - 1)) if pause.until else None
     return cursor.claim.time if cursor.claim else cursor.waiting or _retimed(cursor, schedule, now).next
+
+
+def _pause_in_words(pause: Pause, schedule: Schedule) -> str:
+    return f"paused by {pause.by} until {schedule.show(pause.until) if pause.until else 'it is resumed'}"
 
 
 def _joined(*notes: str | None) -> str | None:

@@ -44,7 +44,8 @@ class Standing(msgspec.Struct):
     record: Text | None = None
     """For a job."""
     digest: str | None = None
-    """For a workflow."""
+    state: str | None = None
+    """Both for a workflow."""
     outcome: Literal["succeeded", "failed", "unknown"] | None = None
     """For one that was dropped."""
     untimed: bool = False

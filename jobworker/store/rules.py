@@ -8,6 +8,9 @@ import msgspec
 
 from jobworker.store.scripts import Subject, Text, script
 
+# After a schedule's name, it gives the field of its override, beside that of its rule.
+OVERRIDE = "/set"
+
 
 class ConnectionRule(msgspec.Struct, frozen=True, omit_defaults=True):
     loaded_at: int
@@ -44,10 +47,28 @@ class ScheduleRule(msgspec.Struct, frozen=True, omit_defaults=True):
         return not (self.digest or self.problem)
 
 
+class Override(msgspec.Struct, frozen=True, omit_defaults=True):
+    """A schedule that was set by hand. It wins over every config until it is reset."""
+
+    digest: str
+    connections: tuple[str, ...]
+    by: str | None = None
+    token: str | None = None
+    """The one whose rights it keeps to."""
+    needs: tuple[str, ...] | None = None
+    """The connections that the token must have. `None` for all."""
+    loaded_at: int = 0
+    """Of the newest config in which the token was looked up. The next two come from there."""
+    confined_to: tuple[str, ...] | None = None
+    refusal: str | None = None
+    """Why it may not fire."""
+
+
 class RuleSet(NamedTuple):
     connections: Mapping[str, ConnectionRule]
     limits: Mapping[str, LimitRule]
     schedules: Mapping[str, ScheduleRule] = {}
+    overrides: Mapping[str, Override] = {}
 
 
 class Published(NamedTuple):
@@ -97,8 +118,9 @@ class _LimitUpdate(msgspec.Struct, omit_defaults=True):
 
 
 class _ScheduleUpdate(msgspec.Struct, omit_defaults=True):
-    rule: str
+    rule: str | None = None
     table: Text | None = None
+    keeps_table: bool = False
 
 
 class Rules(Subject):
@@ -107,7 +129,7 @@ class Rules(Subject):
         rules = RuleSet(
             {name: decode(text, type=ConnectionRule) for name, text in stored.connections.items()},
             {name: decode(text, type=LimitRule) for name, text in stored.limits.items()},
-            decode_schedules(stored.schedules),
+            *decode_schedules(stored.schedules),
         )
         return Published(rules, stored.version, set(stored.served), set(stored.scheduled), int(stored.now_us))
 
@@ -118,7 +140,7 @@ class Rules(Subject):
     def publish(self, old: Published, new: RuleSet, tables: Mapping[str, bytes] = {}) -> bool:
         """Compare and set. Returns false if the rules are no longer `old`. `tables` are the schedules'."""
         before = old.rules
-        if new == before:
+        if new == before and not any(field.endswith(OVERRIDE) for field in tables):
             return True
         connections = {
             name: _ConnectionUpdate(_json(rule), rule.max_active, rule.loaded_at, _applied(new, name))
@@ -136,6 +158,14 @@ class Rules(Subject):
             for name, rule in new.schedules.items()
             if rule != before.schedules.get(name)
         }
+        for name in {*before.overrides, *new.overrides}:
+            field, override = name + OVERRIDE, new.overrides.get(name)
+            if not override:
+                schedules[field] = _ScheduleUpdate()
+            elif field in tables:
+                schedules[field] = _ScheduleUpdate(_json(override), Text(tables[field]))
+            elif override != before.overrides[name]:
+                schedules[field] = _ScheduleUpdate(_json(override), keeps_table=True)
         return self._publish_rules(old.version, connections, limits, removed, schedules)
 
     @script("admission/read_rules", "read")
@@ -152,13 +182,16 @@ class Rules(Subject):
     ) -> bool: ...
 
 
-def decode_schedules(texts: Mapping[str, bytes]) -> dict[str, ScheduleRule]:
+def decode_schedules(texts: Mapping[str, bytes]) -> tuple[dict[str, ScheduleRule], dict[str, Override]]:
     """A damaged one counts as not published, so each worker goes by its own config."""
-    rules = {}
-    for name, text in texts.items():
+    rules, overrides = {}, {}
+    for field, text in texts.items():
         with suppress(ValueError):
-            rules[name] = msgspec.json.decode(text, type=ScheduleRule)
-    return rules
+            if field.endswith(OVERRIDE):
+                overrides[field.removesuffix(OVERRIDE)] = msgspec.json.decode(text, type=Override)
+            else:
+                rules[field] = msgspec.json.decode(text, type=ScheduleRule)
+    return rules, overrides
 
 
 def _applied(rules: RuleSet, connection: str) -> str | None:

@@ -9,7 +9,7 @@ import msgspec
 from jobworker.job import Record
 from jobworker.store.firings import Overtaken
 from jobworker.store.records import decode_record
-from jobworker.store.rules import ScheduleRule, decode_schedules
+from jobworker.store.rules import Override, ScheduleRule, decode_schedules
 from jobworker.store.scripts import Subject, Text, script
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class Claim(msgspec.Struct, frozen=True):
 class Gap(msgspec.Struct, frozen=True, omit_defaults=True):
     """Times in a row that got no job."""
 
-    cause: Literal["missed", "skipped", "replaced", "refused"]
+    cause: Literal["missed", "skipped", "replaced", "refused", "paused"]
     noted_at: int
     detail: str | None = None
     """The job that had not ended, or the error."""
@@ -39,6 +39,16 @@ class Gap(msgspec.Struct, frozen=True, omit_defaults=True):
 
     def covers(self, time: int) -> bool:
         return self.first <= time <= self.last
+
+
+class Pause(msgspec.Struct, frozen=True, omit_defaults=True):
+    since: int
+    until: int | None = None
+    """A time at just this moment fires."""
+    by: str | None = None
+
+    def lasts(self, time: int) -> bool:
+        return self.until is None or time < self.until
 
 
 class Cursor(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -59,6 +69,10 @@ class Cursor(msgspec.Struct, frozen=True, omit_defaults=True):
     gaps: tuple[Gap, ...] = ()
     warned: int = 0
     """With `warn_at`: no time up to this one is looked at again."""
+    pause: Pause | None = None
+    """It stays past its end, until its times are among the gaps."""
+    fired: tuple[int, ...] = ()
+    """The newest times that got a job. Those fired by hand or under an older timing follow from no table."""
 
 
 class Backfill(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -103,6 +117,7 @@ class Progress(NamedTuple):
 
 class Reading(NamedTuple):
     rules: dict[str, ScheduleRule]
+    overrides: dict[str, Override]
     progress: dict[str, Progress]
     now: int
 
@@ -123,8 +138,9 @@ class Schedules(Subject):
     def read(self, names: Collection[str]) -> Reading:
         """What is published, and the progress of those schedules and of these."""
         found = self._read_schedules(list(names), published=True)
-        progress = {name: _progress(name, found) for name in {*names, *found.rules}}
-        return Reading(decode_schedules(found.rules), progress, found.now)
+        rules, overrides = decode_schedules(found.rules)
+        progress = {name: _progress(name, found) for name in {*names, *rules, *overrides}}
+        return Reading(rules, overrides, progress, found.now)
 
     def progress(self, name: str) -> Progress:
         return _progress(name, self._read_schedules([name]))

@@ -80,7 +80,8 @@ class World:
             while True:
                 fired_through = int(min(self.now, until))
                 self._timetable.fire(fired_through)
-                times = [round(1000 * report.next_time.timestamp()) for report in self._timetable.report()]
+                next_times = (report.next_time for report in self._timetable.report())
+                times = [round(1000 * time.timestamp()) for time in next_times if time]
                 times += self._timetable.next_warnings()
                 upcoming = min((time for time in times if time > fired_through), default=math.inf)
                 if not self.stride(min(upcoming, until)):
@@ -167,6 +168,8 @@ class World:
         connections = {name: settings.model_copy(update=_PACE) for name, settings in real.items()}
         config = self._config.model_copy(update={"connections": connections, "sinks": {}, "schedules": {}})
         engine = Engine(config, self.store, self.services)
+        # Its sweeps would find the schedules that a test has set, and those fire only in `advance`.
+        engine.timetable.fire = lambda now=None: None  # type: ignore[method-assign]
         engine.add_sink("test-kit", self._recorder)
         for (kind, name), runner in self._lanes.items():
             engine.add_lane(kind, name, runner)

@@ -15,9 +15,11 @@ from jobworker.client.diagnosis import Diagnosis, unserved
 from jobworker.client.report import Report
 from jobworker.client.threads import Threads
 from jobworker.config.schedule import LABEL
+from jobworker.config.schedule_source import read_schedule
 from jobworker.errors import JobNotFound, KeyConflict, WorkflowNotFound, suggest
 from jobworker.job import Action, Json, State, Stray
 from jobworker.operations.backfill import BackfillReport
+from jobworker.operations.recent_times import TimeReport
 from jobworker.operations.tables import Tables
 from jobworker.operations.timetable import ScheduleReport
 from jobworker.operations.verbs import VERBS, Verb
@@ -35,7 +37,7 @@ log = logging.getLogger(__name__)
 
 _checks = Threads("checks")
 
-_MOST_CANDIDATES, _NEWEST_WORKFLOWS = 10, 10_000
+_MOST_CANDIDATES, _NEWEST_WORKFLOWS, _NEWEST_OF_A_SCHEDULE = 10, 10_000, 1000
 
 
 class Operations:
@@ -67,8 +69,12 @@ class Operations:
             await self._check_name(verb.addressed, name)
             if verb.starts_runs and any(arguments.values()):  # With none, a schedule is fired for now.
                 await self._check_past_times(name)
+            if verb.method is Client.reset_schedule:  # The config's table then fires.
+                self._permissions.check_overriding(name, await self._client.timetable())
             result = await getattr(self._client, verb.name)(name, **arguments)
-        self._log(verb, name)
+            self._permissions.check_shown(result)
+        if not arguments.get("dry_run"):
+            self._log(verb, name)
         return result, others
 
     async def job(self, job_id: str) -> AsyncJob:
@@ -190,6 +196,31 @@ class Operations:
         own = (await self.timetable()).schedules
         return [report for report in await self._client.schedules() if report.name in own]
 
+    async def schedule(self, name: str) -> ScheduleReport:
+        reports = {report.name: report for report in await self.schedules()}
+        if name not in reports:
+            raise _no_schedule(name, reports)
+        return reports[name]
+
+    async def schedule_times(self, names: Iterable[str]) -> dict[str, list[TimeReport]]:
+        own = (await self.timetable()).schedules.keys() & names
+        return await self._client.schedule_times(*own) if own else {}
+
+    async def set_schedule(self, name: str, table: Json) -> None:
+        self._require(VERBS[Client.set_schedule])
+        schedule, tables = await _checks.run(read_schedule, name, table), await self._client.timetable()
+        await _checks.run(self._permissions.check_schedule, name, schedule, tables)
+        if self.caller.is_confined and name not in tables.schedules:
+            # A schedule that has been removed leaves its times to the next one of that name.
+            earlier = await self._client.list(labels={LABEL: name}, limit=_NEWEST_OF_A_SCHEDULE)
+            if not all(map(self._permissions.sees_job, earlier)):
+                raise Problem(
+                    403, f"Jobs that this token is not for have the label {LABEL}={name}. Use another name."
+                )
+        token = self.caller.name if self.caller.name in self.config.tokens else None
+        await self._client.set_schedule(name, schedule, token=token)
+        self._log(VERBS[Client.set_schedule], name)
+
     async def backfills(self) -> dict[str, BackfillReport]:
         own = (await self.timetable()).schedules
         return {name: backfill for name, backfill in (await self._client.backfills()).items() if name in own}
@@ -243,7 +274,7 @@ class Operations:
     async def _check_name(self, subject: str, name: str) -> None:
         if subject == "schedule":
             if name not in (known := (await self.timetable()).schedules):
-                raise Problem(404, f"the workers have no schedule {name!r}. {suggest(name, known)}")
+                raise _no_schedule(name, known)
         elif name not in (names := [each.name for each in getattr(await self.stats(), f"{subject}s")]):
             self.caller.require_connections([name] if subject == "connection" else [])
             if self.caller.is_confined:
@@ -320,6 +351,10 @@ def attempt_to_show(attempts: list[Attempt], number: int | None) -> Attempt | No
         if attempt.number == number:
             return attempt
     raise Problem(404, f"The job has no attempt {number}. Leave out `attempt` for its latest run.")
+
+
+def _no_schedule(name: str, known: Iterable[str]) -> Problem:
+    return Problem(404, f"the workers have no schedule {name!r}. {suggest(name, known)}")
 
 
 def _taken(key: str | None) -> KeyConflict:

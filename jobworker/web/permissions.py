@@ -8,15 +8,16 @@ from msgspec.structs import replace
 from jobworker.client.async_job import AsyncJob
 from jobworker.client.async_workflow import AsyncWorkflow
 from jobworker.config import Config
-from jobworker.config.schedule import LABEL
-from jobworker.errors import UsageError
+from jobworker.config.schedule import LABEL, Schedule
+from jobworker.errors import InvalidSpec, UsageError, suggest
 from jobworker.job import Action, Json
 from jobworker.operations.connections import Connections
 from jobworker.operations.tables import Tables
 from jobworker.operations.verbs.job import JobView
+from jobworker.spec import encode_spec
 from jobworker.spec.checks import ways_of
 from jobworker.spec.for_each import read_step_options
-from jobworker.spec.options import Options
+from jobworker.spec.options import Options, read_options
 from jobworker.spec.workflow import Definition, read_workflow
 from jobworker.store.rules import LimitRule
 from jobworker.store.stats import Stats
@@ -30,6 +31,7 @@ class Permissions:
     def __init__(self, caller: Caller, config: Config, connections: Connections) -> None:
         self._caller, self._config, self._connections = caller, config, connections
         self._hidden_schedules: set[str] = set()
+        self._is_for_schedule = False
         self._published_limits: Mapping[str, LimitRule] = {}
 
     def sees_job(self, job: JobView) -> bool:
@@ -48,7 +50,7 @@ class Permissions:
         own = {
             name: each for name, each in tables.schedules.items() if self._caller.may_use(each.connections)
         }
-        return Tables(own, {}, {})
+        return tables._replace(schedules=own, set_aside={}, differences={})
 
     def learn_schedules(self, tables: Tables) -> None:
         """For `check_labels`, which cannot read them itself."""
@@ -134,7 +136,7 @@ class Permissions:
                     "or a token that names it in `connections`.",
                 )
 
-    def checked_workflow(self, definition: Json, params: Json | None) -> Definition:
+    def checked_workflow(self, definition: Json | Definition, params: Json | None) -> Definition:
         """The steps are checked as they will be stored, since a parameter can name a slice's connection."""
         checked = read_workflow(definition)
         self._check_on_end(checked.options.get("on_end"))
@@ -147,6 +149,36 @@ class Permissions:
                 raise type(error)(f"step {name!r}: {error}") from None
         return checked
 
+    def check_schedule(self, name: str, schedule: Schedule, tables: Tables) -> None:
+        """As for the job or the workflow that it would submit. A time's own values change no rights."""
+        self.check_overriding(name, tables)
+        own = self.own_schedules(tables)
+        for other in schedule.after or ():
+            if other not in {*own.schedules, *own.set_aside}:
+                raise InvalidSpec(f"after: no schedule {other!r}. {suggest(other, own.schedules)}")
+        self._is_for_schedule, time = True, next(schedule.times_after(0))
+        encode_spec(schedule.spec)  # It refuses what is too deep to fill in.
+        if schedule.workflow:
+            self.checked_workflow(schedule.definition, schedule.workflow_submission(name, time)[0])
+        else:
+            spec, options = schedule.submission(name, time)
+            self.check_job(schedule.connection, spec, read_options(options))
+
+    def check_overriding(self, name: str, tables: Tables) -> None:
+        """Both the table in force and the config's beneath it must be the caller's."""
+        self.learn_schedules(tables)
+        if name in self._hidden_schedules or not self._caller.may_use(tables.overridden.get(name, ())):
+            raise Problem(403, f"The name {name!r} belongs to a schedule that this token is not for.")
+
+    def check_shown(self, fired: object) -> None:
+        """A schedule's time may have run before its connections were changed."""
+        is_hidden_job = isinstance(fired, AsyncJob) and not self.sees_job(fired)
+        is_hidden_workflow = isinstance(fired, AsyncWorkflow) and not all(
+            map(self.sees_job, fired.jobs.values())
+        )
+        if is_hidden_job or is_hidden_workflow:
+            raise Problem(403, "That time has run already, on a connection that this token is not for.")
+
     def check_labels(self, labels: Mapping[str, str] | None) -> None:
         """A job with a schedule's label counts for its `overlap`, and so could make it skip for good."""
         name = (labels or {}).get(LABEL, "")
@@ -157,9 +189,12 @@ class Permissions:
             )
 
     def check_specs(self, ways: Iterable[tuple[str, Any]]) -> None:
-        if self._caller.has("admin"):
+        if self._caller.has("admin") and not self._is_for_schedule:
             return
         for connection, spec in ways:
             backend = self._connections.backend(connection)
             if isinstance(spec, dict) and (field := backend.privileged(spec)):
                 self._caller.require("admin", f"{field} uses a secret of the workers, so it")
+                raise Problem(
+                    403, f"{field} uses a secret of the workers. Put such a schedule in their config."
+                )

@@ -22,7 +22,10 @@ BODIES = {
     f"{JOBS}/{{id}}/attach": {"remote_id": "1"},
     "/api/v1/connections/{id}/attach": {"remote_id": "1"},
     "/api/v1/limits/{id}": {"max_active": 1},
+    "/api/v1/schedules/{id}": ETL | {"cron": "@yearly"},
+    "/api/v1/schedules/{id}/backfill": {"start": "2020-01-01", "end": "2020-01-01"},
 }
+NIGHTLY = {"nightly": ML | {"cron": "@yearly"}}
 
 
 def flow(step, **more):
@@ -57,14 +60,16 @@ def test_every_route_needs_a_token(site, monkeypatch):
 @pytest.mark.parametrize(("token", "may_change"), [("reader", False), ("submitter", True)])
 def test_roles_hold_on_every_route(rig, serve, receiver, token, may_change):
     rig.sink("ops", receiver)
-    site, client = serve(), rig.client
+    site, client = serve(schedules=NIGHTLY), rig.client
     job, workflow = client.submit("etl", SPECS["etl"]), client.submit_workflow(flow(ETL)["definition"])
-    subjects = NAMED | {"workflows": workflow.id, "jobs": job.id}
+    subjects = NAMED | {"workflows": workflow.id, "jobs": job.id, "schedules": "nightly"}
     bodies = BODIES | {JOBS: ETL, WORKFLOWS: flow(ETL), "/hooks/{connection}": NOTICE}
     for method, path in operations(site):
         address = path.format(id=subjects.get(kind_of(path)), connection="etl")
         reply = site.call(method, address, None if method == "GET" else bodies.get(path), token=token)
-        if method != "GET" and (kind_of(path) in NAMED or path.endswith(("/abandon", "/attach"))):
+        if method != "GET" and (
+            kind_of(path) in {*NAMED, "schedules"} or path.endswith(("/abandon", "/attach"))
+        ):
             assert "needs the role admin" in problem(reply, 403)
         elif may_change and path.endswith(("/approve", "/reject", "/mark-succeeded")):
             assert reply.status_code in (200, 409), (path, reply.text)  # They are for other states.
@@ -76,7 +81,8 @@ def test_roles_hold_on_every_route(rig, serve, receiver, token, may_change):
     assert (len(client.list()), [each.state for each in job.history()]) == (4 if may_change else 2, states)
 
 
-def test_another_connections_jobs_do_not_exist_on_any_route(rig, site):
+def test_another_connections_jobs_do_not_exist_on_any_route(rig, serve):
+    site = serve(schedules=NIGHTLY)
     client, definition = rig.client, flow(ETL)["definition"]
     job, own_flow = client.submit("ml", SPECS["ml"]), client.submit_workflow(definition)
     definition["steps"]["other"] = ML
@@ -87,8 +93,10 @@ def test_another_connections_jobs_do_not_exist_on_any_route(rig, site):
             name = NAMED[kind_of(path)]
             replies = [call(path.format(id=id)) for id in (name, "none")]
             assert problem(replies[0], 403).replace(repr(name), "'none'") == problem(replies[1], 403)
+        elif (method, kind_of(path)) == ("PUT", "schedules"):
+            problem(call(path.format(id="nightly")), 403)
         elif "{id}" in path:
-            hidden = mixed.id if path.startswith(WORKFLOWS) else job.id
+            hidden = {"workflows": mixed.id, "jobs": job.id, "schedules": "nightly"}[kind_of(path)]
             replies = [call(path.format(id=id)) for id in (hidden, "none")]
             assert problem(replies[0], 404).replace(hidden, "none") == problem(replies[1], 404)
     assert {each.state for each in client.list()} == {"queued"}

@@ -8,7 +8,7 @@ from jsonschema import Draft202012Validator
 from schemathesis import GenerationMode
 
 from tests.web.replies import ids
-from tests.web.test_access import NAMED
+from tests.web.test_access import NAMED, NIGHTLY
 
 DOCUMENT = "/api/v1/openapi.json"
 # Left out: that all which fits a schema is accepted. A spec's rules are its service's, and ids must exist.
@@ -25,7 +25,7 @@ CHECKS = (
 def site(rig, serve, receiver):
     rig.sink("ops", receiver)
     receiver.refuse = lambda event: True
-    return serve()
+    return serve(schedules=NIGHTLY)
 
 
 @pytest.fixture
@@ -35,7 +35,7 @@ def stored(rig, site, databricks):
     step = {"connection": "etl", "spec": databricks.spec("load")}
     workflow = rig.client.submit_workflow({"name": "flow", "steps": {"load": step}}).wait(60)
     assert rig.client.skip("ops")
-    return NAMED | {"workflows": workflow.id, "jobs": workflow.jobs["load"].id}
+    return NAMED | {"workflows": workflow.id, "jobs": workflow.jobs["load"].id, "schedules": "nightly"}
 
 
 def parts(value):

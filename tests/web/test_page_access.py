@@ -17,7 +17,7 @@ ROUTES = [
 FORMS = [path for method, path in ROUTES if method == "POST"]
 OWN_PAGE = {"Sec-Fetch-Site": "same-origin"}
 # All that any form requires.
-FIELDS = {"job": "a", "remote_id": "1", "max_active": "1"}
+FIELDS = {"job": "a", "remote_id": "1", "max_active": "1", "start": "2020-01-01", "end": "2020-01-01"}
 
 
 @pytest.fixture

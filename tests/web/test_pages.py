@@ -319,19 +319,21 @@ def test_schedules_show_their_last_runs_and_only_an_admin_fires_them(rig, serve,
     actions = Page(site, "/schedules").actions
     assert Page(site, "/schedules", token="submitter").actions == {}
     assert send(site, actions["fire-plain"], token="submitter").status_code == 403
-    fired = [send(site, action).headers["Location"] for action in actions.values()]
+    fired = [
+        send(site, action).headers["Location"] for action in (actions["fire-plain"], actions["fire-flow"])
+    ]
     assert fired == [f"/jobs/{rig.client.list()[-1].id}", f"/workflows/{rig.client.list_workflows()[0].id}"]
     assert set(fired) <= set(Page(site, "/schedules").all("href"))
 
 
-def test_a_schedule_of_workflows_shows_its_last_ten_newest_first(rig, serve, tmp_path):
+def test_a_schedule_of_workflows_shows_its_last_times_newest_first(rig, serve, tmp_path):
     (tmp_path / "flow.json").write_text(json.dumps(workflow({step: [] for step in "abcdefg"})))
     rig.config["schedules"] = {"flow": {"every": "1d", "workflow": str(tmp_path / "flow.json")}}
     client = rig.client
     fired = [client.fire("flow", at=f"2026-01-{day}").id for day in range(10, 22)]
     client.submit_workflow(workflow({"a": []}))
-    shown = [run for run in Page(serve(), "/schedules").all("id", tag="a") if run.startswith("run-")]
-    assert shown == [f"run-{each}" for each in fired[:1:-1]]
+    shown = Page(serve(), "/schedules").all("href", **{"class": "running"})
+    assert shown == [f"/workflows/{each}" for each in reversed(fired)]
 
 
 def test_the_report_has_a_chart_a_table_and_its_csv(rig, site):

@@ -68,8 +68,3 @@ def test_the_document_has_a_verbs_name_text_and_parameters(site):
     schemas = document["components"]["schemas"]
     assert schemas["SetLimit"]["required"] == ["max_active"]
     assert schemas["Retry"]["properties"]["spec"]["description"] == "A corrected spec."
-
-
-def test_a_verb_for_the_console_only_is_not_in_the_api(rig, site):
-    problem(site.post("/api/v1/schedules/nightly/fire"), 404)
-    assert rig.client.list() == []

@@ -21,5 +21,12 @@ def judge_schedules(config: Config, store: Store) -> Iterator[Finding]:
     for name, problem in tables.set_aside.items():
         if name not in config.set_aside("schedules"):  # That is a finding about the config.
             yield Finding(f"schedule {name}", "failed", f"the workers have set it aside: {problem}", _RELOAD)
+    for name in tables.overrides.keys() & tables.schedules.keys():
+        remedy = f"`jobworker schedule reset {name}` takes back what was set."
+        if refusal := tables.refusal(name):
+            yield Finding(f"schedule {name}", "failed", f"it may not fire: {refusal}", remedy)
+        elif name in tables.overridden:
+            by = tables.overrides[name].by
+            yield Finding(f"schedule {name}", "warning", f"{by} has overridden the config's table", remedy)
     for name, difference in tables.differences.items():
         yield Finding(f"schedule {name}", "warning", difference, _RELOAD)

@@ -59,6 +59,11 @@ def in_workflow(keys: Keys, text: str) -> Any:
     return lossless(text)
 
 
+def in_schedule(keys: Keys, text: str) -> Any:
+    """Its options are those of a step."""
+    return in_workflow(keys[1:] if keys[:1] == ("workflow",) else ("steps", "", *keys), text)
+
+
 def in_manifest(keys: Keys, text: str) -> Any:
     """What kubectl makes of it, unless only text can stand there."""
     *_, parent, key = "", *keys

@@ -23,10 +23,15 @@ end
 
 for name, update in pairs(args.schedules) do
   lib.firings.note_seed()
-  call('HSET', key.timetable, name, update.rule)
+  lib.audit.note()
+  if update.rule then
+    call('HSET', key.timetable, name, update.rule)
+  else
+    call('HDEL', key.timetable, name)
+  end
   if update.table then
     call('HSET', key.tables, name, text_in(update.table))
-  else
+  elseif not update.keeps_table then
     call('HDEL', key.tables, name)
   end
 end

@@ -30,10 +30,13 @@ local function find(time, keys)
     return {drops = drops, outcome = outcome, untimed = untimed}
   end
   local job, text = lib.records.load_or_salvage(id)
-  local digest = call('HGET', key.workflow .. id, 'digest') or nil
+  local digest, state = unpack(call('HMGET', key.workflow .. id, 'digest', 'state'))
   -- A record that was damaged is dropped with no word of its time.
   outcome = not (job or digest) and 'unknown' or nil
-  return {drops = drops, id = id, record = text_out(text), digest = digest, outcome = outcome, untimed = untimed}
+  return {
+    drops = drops, id = id, record = text_out(text), digest = digest or nil, state = state or nil, outcome = outcome,
+    untimed = untimed,
+  }
 end
 
 local found = {}

@@ -10,7 +10,7 @@ end
 local fields = args.published and call('HGETALL', key.timetable) or {}
 for i = 1, #fields, 2 do
   rules[fields[i]] = text_out(fields[i + 1])
-  read_progress(fields[i])
+  read_progress(string.match(fields[i], '^[^/]*'))
 end
 for _, name in ipairs(args.names) do
   read_progress(name)
