@@ -377,8 +377,8 @@ def _connection(context: dict[str, Any], name: str, table: Any) -> Any:
 def _sink(config: Config, context: dict[str, Any], name: str, table: Any) -> SinkSettings:
     sink: SinkSettings = _plugin_table("sinks", table, context)
     _check_connections(config, sink.selection.connections)
-    if sink.needs:
-        plugins.check_extra(*sink.needs)
+    if sink.needs_extra:
+        plugins.check_extra(*sink.needs_extra)
     return sink
 
 

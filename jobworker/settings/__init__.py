@@ -106,7 +106,7 @@ ConfigPath = Annotated[Path, AfterValidator(_beside_the_config)]
 class Table(BaseModel):
     """A group of settings that refuses keys it does not know."""
 
-    lacks: ClassVar[tuple[str, ...]] = ()
+    keys_left_out: ClassVar[tuple[str, ...]] = ()
     """Inherited keys that mean nothing in this table."""
 
     model_config = ConfigDict(
@@ -121,7 +121,11 @@ class Table(BaseModel):
     @classmethod
     def _known_keys_only(cls, values: Any) -> Any:
         if isinstance(values, Mapping):
-            known = [field.alias or name for name, field in cls.model_fields.items() if name not in cls.lacks]
+            known = [
+                field.alias or name
+                for name, field in cls.model_fields.items()
+                if name not in cls.keys_left_out
+            ]
             for key in values:
                 if key not in known:
                     raise ValueError(f"unknown key {key!r}. {suggest(str(key), known)}")
@@ -132,7 +136,7 @@ class Table(BaseModel):
         """`use_attribute_docstrings` would parse every table's source at each start, for the schema alone."""
         schema = handler(core_schema)
         keys = handler.resolve_ref_schema(schema).get("properties", {})
-        for key in cls.lacks:
+        for key in cls.keys_left_out:
             keys.pop(key, None)
         for key, text in field_docstrings(cls).items():
             if key in keys:
@@ -359,7 +363,7 @@ class ConnectionSettings(_WithTls):
 class SinkSettings(_WithTls):
     """What every sink has."""
 
-    needs: ClassVar[tuple[str, str] | None] = None
+    needs_extra: ClassVar[tuple[str, str] | None] = None
     """The extra of jobworker that the sink needs, and a module which that brings."""
 
     kind: str

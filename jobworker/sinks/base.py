@@ -24,11 +24,6 @@ class Sink(ABC, Generic[SettingsT]):
         self.namespace = namespace
         self.http = http_for(settings)
 
-    @property
-    def receiver(self) -> str:
-        """What `jobworker doctor` calls it."""
-        return self.http.host
-
     @abstractmethod
     def send(self, changes: Sequence[Record]) -> None:
         """Tell of these changes in one call. Each is the job's record just after it changed.

@@ -1,13 +1,15 @@
 """What the sinks share that post to an address which is its own credential."""
 
+from collections.abc import Mapping
 from contextlib import suppress
 
 from pydantic import field_validator
 
 from jobworker.errors import CredentialError, Refused, ServiceError, Throttled, TooLarge, Unavailable
-from jobworker.http import Reply
+from jobworker.http import Http, Reply
 from jobworker.settings import Secret, SinkSettings
-from jobworker.sinks.address import conceal_address, without_address
+from jobworker.settings.headers import Headers, header_value
+from jobworker.sinks.address import STALE_CREDENTIAL, conceal_address, without_address
 
 
 class HookSettings(SinkSettings):
@@ -21,6 +23,16 @@ class HookSettings(SinkSettings):
             with suppress(CredentialError, ValueError):  # the first call reports these
                 conceal_address(url.reveal())
         return url
+
+
+def post(http: Http, path: str, body: bytes, given: Headers, ours: Mapping[str, str]) -> Reply:
+    """With the table's own headers, whose secrets are read anew if the receiver refuses them."""
+    own = {name: header_value(name, value) for name, value in given.items()}
+    reply = http.request("POST", path, body=body, headers={**own, **ours})
+    for name, value in given.items():
+        if reply.status in STALE_CREDENTIAL and isinstance(value, Secret):
+            value.refused(own[name])
+    return reply
 
 
 def failure_of(reply: Reply, url: str) -> ServiceError:

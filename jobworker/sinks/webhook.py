@@ -16,10 +16,9 @@ from jobworker.http.links import job_page
 from jobworker.job import Json, Record, timestamp
 from jobworker.redaction import conceal
 from jobworker.settings import Secret, one_or_many
-from jobworker.settings.headers import Headers, header_value
-from jobworker.sinks.address import STALE_CREDENTIAL
+from jobworker.settings.headers import Headers
 from jobworker.sinks.base import Sink
-from jobworker.sinks.hooks import HookSettings, failure_of
+from jobworker.sinks.hooks import HookSettings, failure_of, post
 from jobworker.sinks.workflow_event import workflow_event_data
 
 MAX_BODY_BYTES = 1024 * 1024
@@ -102,12 +101,7 @@ class WebhookSink(Sink[WebhookSettings]):
         # Receivers skip an id that they have seen, so only calls with the same events may share one.
         identity = msgspec.json.encode([source, [event.id for event in events]])
         headers = self._headers("msg_" + hashlib.sha256(identity).hexdigest()[:32], body)
-        own = {name: header_value(name, value) for name, value in self.settings.headers.items()}
-        reply = self.http.request("POST", body=body, headers=own | headers)
-        if reply.status in STALE_CREDENTIAL:
-            for name, value in self.settings.headers.items():
-                if isinstance(value, Secret):
-                    value.refused(own[name])
+        reply = post(self.http, "", body, self.settings.headers, headers)
         if not reply.ok:
             raise failure_of(reply, self.http.base_url)
 

@@ -23,6 +23,7 @@ BUILT_IN = [
     "http",
     "kubernetes",
     "livy",
+    "otlp",
     "pai-dlc",
     "pai-pipeline",
     "ray",
@@ -30,6 +31,7 @@ BUILT_IN = [
     "slack",
     "slurm",
     "snowflake",
+    "sql",
     "swarming",
     "webhook",
 ]

@@ -264,6 +264,24 @@ def test_one_bad_row_is_a_dead_letter_and_a_late_replay_spoils_nothing(desk, pos
     assert (row.state, row.spec) == ("cancelled", {"job_id": 42})
 
 
+def test_a_full_disk_makes_no_dead_letters(desk, postgresql):
+    desk.sinks(history=postgresql.table())
+    desk.submit()
+    desk.tick()
+    postgresql.run(
+        "CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS 'BEGIN RAISE disk_full; END';"
+        "CREATE TRIGGER no_room BEFORE INSERT ON jobworker_jobs FOR EACH ROW EXECUTE FUNCTION no_room()"
+    )
+    waiting = desk.submit()
+    desk.client.pause("ml")  # The audit trail still has room.
+    for _ in range(3):
+        desk.tick(after=60)
+    assert (desk.report().dead_letters, desk.report().problem) == (0, "the database said: disk_full")
+    postgresql.run("DROP FUNCTION no_room CASCADE")
+    desk.tick(after=60)
+    assert waiting.id in postgresql.jobs()
+
+
 def test_a_damaged_job_holds_up_no_other(desk, sqlite):
     desk.sinks(history=sqlite.table())
     no_spec, no_record, good = desk.fail(), desk.fail(), desk.fail()
@@ -277,7 +295,6 @@ def test_a_damaged_job_holds_up_no_other(desk, sqlite):
 
 
 def test_huge_specs_are_handed_over_a_few_at_a_time(desk, sqlite):
-    desk.config["connections"]["here"] = {"kind": "shell"}
     desk.sinks(history=sqlite.table())
     jobs = [desk.submit() for _ in range(80)]
     for job in jobs:

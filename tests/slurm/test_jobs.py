@@ -5,6 +5,7 @@ from collections import Counter
 import pytest
 
 from jobworker.demo.tables import toml_table
+from jobworker.tracing import receiving
 from tests.cli.conftest import shell  # noqa: F401  a fixture
 from tests.slurm.cluster import PATH
 from tests.support.waiting import eventually
@@ -33,6 +34,14 @@ def test_a_workflow_moves_to_the_cluster_by_its_connection_alone(rig, kind):
     rig.start()
     flow = rig.client.submit_workflow(WORKFLOW).wait(60)
     assert (flow.state, list(flow.jobs["use"].logs())) == ("succeeded", ["a b"])
+
+
+def test_a_run_gets_the_trace_that_submitted_it(rig):
+    traceparent = f"00-{'4b' * 16}-{'0f' * 8}-01"
+    rig.start()
+    with receiving({"traceparent": traceparent}.get):
+        job = rig.client.submit("hpc", {"script": 'echo "$TRACEPARENT"'})
+    assert list(job.wait(60).logs()) == [traceparent]
 
 
 def test_each_attempt_has_its_own_log_with_secrets_masked_and_all_go_with_retention(rig, login):

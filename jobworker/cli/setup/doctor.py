@@ -184,7 +184,8 @@ def _sink(name: str, settings: SinkSettings, namespace: str) -> Iterator[Finding
     _reveal_all(settings)
     with closing(plugins.load("sinks", settings.kind)(settings, namespace)) as sink:
         if sink.verify():
-            yield Finding(f"sink {name}", "ok", f"{sink.receiver} accepts its calls. No event was sent")
+            receiver = sink.http.host or "its receiver"
+            yield Finding(f"sink {name}", "ok", f"{receiver} accepts its calls. No event was sent")
             return
         reply = sink.http.request("HEAD")
     if reply.status in (502, 503, 504):

@@ -7,24 +7,23 @@ from typing import Literal
 from pydantic import Field
 
 from jobworker.errors import CredentialError, Unavailable
-from jobworker.http import Reply
 from jobworker.job import Record, State
 from jobworker.redaction import excerpt
 from jobworker.settings import Secret, UrlOrSecret
-from jobworker.settings.headers import Headers, header_value
+from jobworker.settings.headers import Headers
 from jobworker.settings.selection import Selection
-from jobworker.sinks.address import STALE_CREDENTIAL
 from jobworker.sinks.base import Sink
-from jobworker.sinks.hooks import HookSettings, failure_of
+from jobworker.sinks.hooks import HookSettings, failure_of, post
 
 log = logging.getLogger(__name__)
 
 _PATH = "/v1/traces"
+_PROTOBUF = dict.fromkeys(("Content-Type", "Accept"), "application/x-protobuf")
 
 
 class OtlpSettings(HookSettings):
-    needs = "otlp", "opentelemetry.proto"
-    lacks = ("states", "late")
+    needs_extra = "otlp", "opentelemetry.proto"
+    keys_left_out = ("states", "late")
 
     url: UrlOrSecret = Field(examples=["http://localhost:4318"])
     """The collector's address for OTLP over HTTP, with or without /v1/traces."""
@@ -58,7 +57,9 @@ class OtlpSink(Sink[OtlpSettings]):
     def _export(self, body: bytes) -> None:
         from jobworker.sinks.otlp import messages
 
-        reply = self._post(body)
+        url = self.settings.url
+        path = "" if _PATH in (url.reveal() if isinstance(url, Secret) else url) else _PATH
+        reply = post(self.http, path, body, self.settings.headers, _PROTOBUF)
         if reply.status in (401, 403):
             raise CredentialError(str(failure_of(reply, self.http.base_url)))
         if not reply.ok:
@@ -70,14 +71,3 @@ class OtlpSink(Sink[OtlpSettings]):
         # OTLP forbids sending these again.
         if rejected := messages.rejected(reply.body):
             log.error("%s rejected %s", reply.host, excerpt(rejected, 500))
-
-    def _post(self, body: bytes) -> Reply:
-        url, given = self.settings.url, self.settings.headers
-        path = "" if _PATH in (url.reveal() if isinstance(url, Secret) else url) else _PATH
-        own = {name: header_value(name, value) for name, value in given.items()}
-        ours = dict.fromkeys(("Content-Type", "Accept"), "application/x-protobuf")
-        reply = self.http.request("POST", path, body=body, headers=own | ours)
-        for name, value in given.items():
-            if reply.status in STALE_CREDENTIAL and isinstance(value, Secret):
-                value.refused(own[name])
-        return reply

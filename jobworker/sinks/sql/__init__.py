@@ -18,10 +18,6 @@ class SqlSink(Sink[SqlSettings]):
         self.settings, self.namespace, self._database = settings, namespace, Database(settings)
         self.http = Http("", timeout=settings.request_timeout)
 
-    @property
-    def receiver(self) -> str:
-        return "the database"
-
     def send(self, changes: Sequence[Record]) -> None:
         self._database.write(self.namespace, changes)
 

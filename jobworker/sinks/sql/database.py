@@ -9,7 +9,7 @@ from typing import Any
 
 from sqlalchemy import URL, Connection, Engine, NullPool, create_engine, exc, false, inspect, make_url
 
-from jobworker.errors import CredentialError, Refused, Unavailable, Unreachable
+from jobworker.errors import CredentialError, Refused, Unreachable
 from jobworker.job import Record
 from jobworker.redaction import redact
 from jobworker.settings import Secret
@@ -71,10 +71,10 @@ class Database:
                 yield connection
         except (exc.StatementError, UnicodeError) as error:
             self._has_tables = False  # They may have been dropped.
-            is_about_a_row = isinstance(error, exc.DataError | exc.IntegrityError | UnicodeError)
-            raise (Refused if is_about_a_row else Unavailable)(
-                f"the database said: {_cause(error)}"
-            ) from None
+            # A repeat writes nothing, so it passes even on a full disk. With `Unavailable`, the engine
+            # would take that for proof that the other rows are bad.
+            kind = Refused if _is_about_a_row(error) else Unreachable
+            raise kind(f"the database said: {_cause(error)}") from None
 
     @contextmanager
     def _transaction(self, connection: Connection) -> Iterator[None]:
@@ -119,6 +119,12 @@ class Database:
     @property
     def _timeout(self) -> int:
         return math.ceil(self._settings.request_timeout)
+
+
+def _is_about_a_row(error: Exception) -> bool:
+    """PostgreSQL's class 54 is for a value past one of its limits, and P0 for a trigger's refusal."""
+    state = getattr(getattr(error, "orig", None), "sqlstate", None) or ""
+    return isinstance(error, exc.DataError | exc.IntegrityError | UnicodeError) or state[:2] in ("54", "P0")
 
 
 def _cause(error: Exception) -> str:

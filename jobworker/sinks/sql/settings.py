@@ -17,8 +17,8 @@ _PASSWORD = re.compile(r"://[^:/]*:([^@]*)@|(?i:password|pwd)=([^&]*)")
 
 
 class SqlSettings(SinkSettings):
-    needs = "sql", "sqlalchemy"
-    lacks = ("states", "late", "workflows", "ca_file", "client_cert", "client_key")
+    needs_extra = "sql", "sqlalchemy"
+    keys_left_out = ("states", "late", "workflows", "ca_file", "client_cert", "client_key")
 
     url: TextOrSecret = Field(examples=["sqlite:///jobs.db"], repr=False)
     """SQLAlchemy's URL, such as postgresql://user:password@host/database. It may be a secret."""
