@@ -14,7 +14,7 @@ from jobworker.errors import InvalidSpec
 from jobworker.job import Json
 from jobworker.spec import expressions
 from jobworker.spec.params import as_text
-from jobworker.spec.references import TYPED, read_expression, strings_in
+from jobworker.spec.references import strings_in
 
 
 def values_of(names: Iterable[str], spec: Json, mark: str) -> dict[str, Any]:
@@ -72,9 +72,7 @@ class Code:
     def check_template(self, spec: Json) -> None:
         """An output is checked once its value is known, which a parameter's never is."""
         for place, text in strings_in(spec):
-            is_typed = place[-1] == TYPED and "params" in read_expression(text).names
-            place = place[:-1] if is_typed else place
-            if place and (is_typed or "${params." in text) and self.is_at(spec, place):
+            if "${params." in text and self.is_at(spec, place):
                 raise InvalidSpec(
                     f"a parameter in {'.'.join(map(str, place))} would be read as code. Give it a field of "
                     "its own, such as a variable. If that key is not code, set the connection's `code`"
