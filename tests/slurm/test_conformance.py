@@ -24,6 +24,10 @@ slow = pytest.mark.slow
 LATER = "--begin=now+1hour"
 
 
+def requests_about_jobs(cluster):
+    return re.findall(r"REQUEST_JOB_\w+", cluster.as_admin("sdiag"))
+
+
 def worker_with(login, command, script):
     """One on whose PATH that script takes the place of a command of Slurm's."""
     (login.folder / command).write_text(f"#!/bin/sh\n{script}")
@@ -138,6 +142,7 @@ def test_calls_for_one_mark_make_one_run_also_at_once_and_after_its_end(login, c
     assert login.backend.find(submission).runs == []
     with ThreadPoolExecutor() as threads:
         runs = list(threads.map(login.backend.submit, [submission] * 4))
+    assert login.backend.poll_many(runs[:1])[runs[0].id].needs_start
     login.backend.start(runs[0])
     assert login.ending(runs[0]).state == "succeeded"
     assert [*runs, login.another_worker().submit(submission)] == login.backend.find(submission).runs * 5
@@ -193,7 +198,7 @@ def test_a_release_that_never_arrived_is_repeated_and_reads_only_its_own_job(log
         worker_with(login, "scontrol", '[ "$1" != release ] && /usr/bin/scontrol "$@"').start(run)
     cluster.as_admin("sdiag", "--reset")
     login.backend.start(run)
-    assert re.findall(r"REQUEST_JOB_\w+", cluster.as_admin("sdiag")) == ["REQUEST_JOB_INFO_SINGLE"]
+    assert requests_about_jobs(cluster) == ["REQUEST_JOB_INFO_SINGLE"]
     assert login.ending(run).state == "succeeded"
 
 
@@ -223,6 +228,9 @@ def test_one_call_and_one_squeue_have_every_run_but_a_missing_one_and_one_with_o
     assert login.gated_calls == calls + 1
     [asked] = (line for line in cluster.as_admin("sdiag").splitlines() if "REQUEST_JOB_" in line)
     assert "count:1 " in asked
+    cluster.as_admin("sdiag", "--reset")
+    assert [login.backend.poll(run).state for run in (ended[2], Run(bad.id))] == ["succeeded", "failed"]
+    assert requests_about_jobs(cluster) == ["REQUEST_JOB_INFO_SINGLE"]
     for run in (missing[0], Run("999999"), Run("; true")):
         with pytest.raises(RunMissing):
             login.backend.poll(run)

@@ -61,7 +61,7 @@ class SlurmBackend(CommandBackend[SlurmSettings]):
         if self._is_foreign(run):
             return status_in_queue(self._foreign_entry(run))
         ours = _named_by_mark(run)
-        sighting = self._survey([ours])[ours.id]
+        sighting = self._survey([ours], only_job=run.id)[ours.id]
         if sighting.reading.state == "missing":
             raise RunMissing(f"the directory {self.settings.directory} has no run {ours.id}")
         if sighting.reading.ends_with_outputs:
@@ -109,9 +109,9 @@ class SlurmBackend(CommandBackend[SlurmSettings]):
     def logs(self, run: Run, cursor: Any = None) -> LogPage:
         return LogPage([], cursor) if self._is_foreign(run) else super().logs(_named_by_mark(run), cursor)
 
-    def _survey(self, runs: Sequence[Run]) -> dict[str, Sighting]:
+    def _survey(self, runs: Sequence[Run], only_job: str = "") -> dict[str, Sighting]:
         """Also cancels strays, and takes the secrets out of runs that are over before they began."""
-        sightings = self._cluster.survey(runs)
+        sightings = self._cluster.survey(runs, only_job)
         strays = [stray.id for each in sightings.values() for stray in each.strays if not has_ended(stray)]
         over = [run for run in runs if _is_over_without_ending(sightings[run.id])]
         if strays or over:

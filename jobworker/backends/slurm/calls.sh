@@ -26,9 +26,13 @@ whose_queue() {
   printf '%s\n' "$config" | sed -n 's/^ClusterName *= *//p'
 }
 
+list_jobs() {
+  slurm squeue --me --all --states=all --noheader --Format='JobArrayID:|,State:|,RestartCnt:|,Reason:|,Command:' "$@"
+}
+
+# With an id as $1, it spares the controller the whole list. That fails for a forgotten job, as it does in an outage.
 read_queue() {
-  queue=$(slurm squeue --me --all --states=all --noheader \
-    --Format='JobArrayID:|,State:|,RestartCnt:|,Reason:|,Command:') || exit 1
+  { [ -n "$1" ] && queue=$(list_jobs --jobs="$1" 2>/dev/null); } || queue=$(list_jobs) || exit 1
 }
 
 # Prints the lines of the queue that have any line of $1 in them.
@@ -115,10 +119,11 @@ release() {
   true >"$run/released"
 }
 
-# Prints the jobs of these runs, and then each run's line and what Slurm noted on its node. In this order, a job that
-# Slurm says has ended has written all that it will.
+# Prints the jobs of the runs after $1, which is for read_queue, and then each run's line and what Slurm noted on its
+# node. In this order, a job that Slurm says has ended has written all that it will.
 survey() {
-  read_queue
+  read_queue "$1"
+  shift
   queued "$(printf '/%s/batch\n' "$@")"
   for mark; do
     restarts='' note=''
@@ -144,7 +149,7 @@ read_note() {
 
 # Prints the job with the id $1, whoever made it.
 look_up() {
-  read_queue
+  read_queue "$1"
   queued "$1|" | grep "^$1|" || true
 }
 

@@ -88,9 +88,9 @@ class Cluster:
             iter(_entries(self.directory.call(None, "look_up", job_id).decode(errors="replace"))), None
         )
 
-    def survey(self, runs: Sequence[Run]) -> dict[str, Sighting]:
-        """The runs must have one memo."""
-        output = self._call(runs[0], "survey", *(run.id for run in runs))
+    def survey(self, runs: Sequence[Run], only_job: str = "") -> dict[str, Sighting]:
+        """The runs must have one memo. With `only_job`, Slurm is asked for no other, so strays go unseen."""
+        output = self._call(runs[0], "survey", only_job, *(run.id for run in runs))
         readings, entries = readings_in(output.encode()), defaultdict(list)
         notes = {mark: (restarts, note) for mark, restarts, note in _NOTE.findall(output)}
         for entry in _entries(output):
