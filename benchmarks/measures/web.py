@@ -15,8 +15,18 @@ from jobworker.engine import Engine
 from jobworker.job import State
 from jobworker.processes import JOBWORKER
 
-_PAGES = {"the overview": "/", "the first page of jobs": "/jobs", "the first page of the API": "/api/v1/jobs"}
-_JOBS_A_BATCH, _WAITS = 10_000, 200
+_PAGES = {
+    "the overview": "/",
+    "the first page of jobs": "/jobs",
+    "the first page of the API": "/api/v1/jobs",
+    "a waiting job's page": "/jobs/{job}",
+    "the schedules": "/schedules",
+    "the audit trail": "/audit",
+    "a sink's dead letters": "/sinks/hook",
+    "the strays": "/strays",
+    "the limits in the API": "/api/v1/limits",
+}
+_JOBS_A_BATCH, _WAITS, _DEAD_LETTERS = 10_000, 200, 100
 # Checks of tokens share a pool of 16 threads, and calls to Redis another. One more hears of all changes.
 _SHARED_THREADS = 33
 _TOKEN = "made-up-token"
@@ -43,10 +53,15 @@ def measure(effort: Effort) -> list[Figure]:
 
 
 class _Console(Fleet):
-    """A tenth of its jobs have timed out, so that the overview has failures to show. The rest are queued."""
+    """A tenth of its jobs have timed out, so that the overview has failures to show. The rest are queued.
+
+    The audit trail has an entry for every tenth job.
+    """
 
     def __init__(self, service: Service, jobs: int) -> None:
-        super().__init__(service, "pai-dlc", workers=0)
+        super().__init__(service, "pai-dlc", workers=0, sink={})
+        nightly = {"cron": "0 2 1 1 *", "connection": CONNECTION, "spec": self.spec}
+        self._config["schedules"] = {"nightly": nightly}
         self._jobs = jobs
 
     def set_up(self) -> None:
@@ -56,8 +71,14 @@ class _Console(Fleet):
         with closing(Engine(self.client.config, self.client.store)) as engine:
             while self.client.stats().connections[0].jobs[State.TIMED_OUT] < failed:
                 engine.sweep()
+            engine.kick()  # From here on, changes wait for the sink.
         for stored in range(failed, self._jobs, _JOBS_A_BATCH):
             self.submit_many(min(_JOBS_A_BATCH, self._jobs - stored))
+        self._job = self.client.submit(CONNECTION, self.spec).id
+        for _ in range(_DEAD_LETTERS):
+            self.client.skip("hook")
+        for _ in range(failed):
+            self.client.set_limit(CONNECTION, 0)
         self.until("the AOF's rewrite", lambda: not self.redis.info("persistence")["aof_rewrite_in_progress"])
         self._port = free_port()
         self.start("web", [*JOBWORKER, "web", "--port", str(self._port)], {"JOBWORKER_ADMIN_TOKEN": _TOKEN})
@@ -68,7 +89,7 @@ class _Console(Fleet):
         before = self.cpu()["web"] + redis_cpu(self.redis)
         with closing(HTTPConnection(HOST, self._port)) as connection:
             for _ in range(times):
-                connection.request("GET", path, headers=_LOGIN)
+                connection.request("GET", path.format(job=self._job), headers=_LOGIN)
                 _body(connection)
         return 1000 * (self.cpu()["web"] + redis_cpu(self.redis) - before) / times
 

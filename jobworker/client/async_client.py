@@ -152,6 +152,7 @@ class AsyncClient:
     resume = _plain(Client.resume)
     limits = _plain(Client.limits)
     set_limit = _plain(Client.set_limit)
+    reset_limit = _plain(Client.reset_limit)
     schedules = _plain(Client.schedules)
     schedule_times = _plain(Client.schedule_times)
     timetable = _plain(Client.timetable)

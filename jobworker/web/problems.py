@@ -67,7 +67,7 @@ def _invalid(error: RequestValidationError) -> Problem:
     """Values are not repeated, since they may be secret."""
     faults = []
     for fault in error.errors():
-        if fault["type"] == "json_invalid":
+        if fault["type"] == "json_invalid" and fault["loc"][0] == "body":
             return Problem(400, f"The body is not JSON: {fault['ctx']['error']}.")
         if isinstance(fault.get("input"), bytes):
             return Problem(415, "Send the body with Content-Type: application/json.")

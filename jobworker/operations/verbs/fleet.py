@@ -53,6 +53,11 @@ class FleetVerbs:
         self.store.admission.set_limit(name, max_active, is_connection=name in config.connections)
         self.store.admission.tend(tick=config.tick)  # Jobs start at once. The next kick does the rest.
 
+    @Verb("limit", "reset", role="admin", route="DELETE /limits/{id}")
+    def reset_limit(self, name: str) -> None:
+        """Go back to the config's `max_active`."""
+        self.set_limit(name, None)
+
     @Verb("connection", "forgotten", role="admin", route="POST /connections/{id}/forget")
     def forget_connection(self, connection: str) -> Forgotten:
         """Drop a connection that no config has any more. Its jobs must have ended, and stay readable."""
