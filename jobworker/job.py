@@ -204,7 +204,7 @@ class Record(StoredOptions, kw_only=True, gc=False):
     question: str | None = None
     """Its `approval` as filled in, while it waits for the answer."""
     asked: str | None = None
-    """The `stamp` of the change in which it asked, for as long as that question or its answer counts."""
+    """When it asked or was decided, like a `stamp`, for as long as its inputs are those of that time."""
     later_delay: int | None = None
     """Its delay, which begins when that wait is over."""
     never_ready: bool = False

@@ -74,6 +74,16 @@ def test_a_list_that_redis_forgot_gives_the_same_marks_again(bench):
     assert batches[0] == batches[1] != set()
 
 
+def test_an_item_that_is_made_again_after_a_restore_has_its_mark_looked_up_at_a_cancel(bench):
+    store_step(bench, 2)
+    bench.wait(60)
+    bench.store.upkeep.sweep(retention=600, patience=2)
+    work(bench)
+    bench.store.jobs.cancel("load")
+    work(bench)
+    assert [bench.record(id).open_lookups for id in item_ids(bench.record("load"))] == [1, 1]
+
+
 def flaws(bench, repair=False):
     return list(bench.store.inspection.run(repair=repair).flaws)
 

@@ -10,8 +10,7 @@ if tonumber(attempt) == job.attempt then
 end
 
 local may_have_a_run = job.unknown or job.resent
-if not may_have_a_run
-    and not (lib.decisions.is_as_seen(job, args.seen) and lib.dependents.fresh_verdict(job) == lib.upstream.MET) then
+if not may_have_a_run and not lib.dependents.is_as_seen(job, args.seen) then
   lib.leases.unclaim(args.lease, job.id)
   if job.stop then
     lib.attempts.end_stopped(job)

@@ -8,17 +8,17 @@ lib.lanes.unschedule(lane, args.id)
 
 local function decide(job, decision)
   local is_current = decision and job.sequence == decision.sequence and job.generation == decision.generation
-    and lib.decisions.is_as_seen(job, decision.seen) and lib.dependents.fresh_verdict(job) == lib.upstream.MET
+    and lib.dependents.is_as_seen(job, decision.seen)
   if not is_current then
     return lib.notes.add_note('job:' .. job.id, now)
   end
-  job.decided = true
+  job.decided, job.asked = true, digits(now_us)
   if decision.error then
     lib.attempts.end_attempt(job, 'failed', 'refused', decision.error)
   elseif decision.skip then
     lib.attempts.end_attempt(job, 'cancelled', 'skipped', decision.skip)
   elseif job.approval then
-    lib.approvals.ask(job, decision.question or job.approval)
+    lib.decisions.ask_a_person(job, decision.question or job.approval)
   else
     lib.dependents.let_go(job)
   end

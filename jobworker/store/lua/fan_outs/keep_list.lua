@@ -8,9 +8,8 @@ if lib.notes.has_urgent_notes() then -- One of them may be on its way to those j
   lib.dependents.work_off_notes(true)
   return
 end
-if not (lib.decisions.is_as_seen(step, args.seen) and lib.dependents.fresh_verdict(step) == lib.upstream.MET) then
-  lib.jobs.withdraw(step)
-  lib.slices.enqueue(step, 0, 'an upstream job runs again')
+if not lib.dependents.is_as_seen(step, args.seen) then
+  lib.dependents.wait_again(step)
 elseif args.error then
   lib.attempts.end_attempt(step, 'failed', 'refused', args.error)
 else

@@ -7,7 +7,7 @@ if not job.question or job.sequence ~= args.sequence or is_past(job.deadline_at)
   return false
 end
 if not args.yes then
-  lib.approvals.reject(job)
+  lib.decisions.reject(job)
 elseif job.only_asks then
   lib.attempts.succeed_without_run(job, 'approved')
 else

@@ -90,7 +90,8 @@ end
 -- All that shows of it is a gap in the sweeps. Returns whether there was one since the job could start.
 function M.spans_a_gap(job)
   local swept, longest, gap_end = unpack(call('HMGET', key.ticks, 'swept', 'longest_gap', 'gap_end'))
-  local could_start = job.ready_at or job.changed_at
+  local step = job.item_of and job.attempt == 0 and lib.records.load(job.item_of) -- It may have made the item before.
+  local could_start = step and step.created_at or job.ready_at or job.changed_at
   longest = tonumber(longest) or 1000
   local in_a_gap = now - math.max(tonumber(swept) or 0, could_start) > longest
   return in_a_gap or could_start + longest < (tonumber(gap_end) or 0)

@@ -1,9 +1,15 @@
--- Some jobs need a worker to read their inputs before they may join the queue. Until it has, such a job goes on
--- waiting, so one that is skipped takes no slot and makes no attempt. The items of this lane are their ids.
+-- A job with an `if`, `when: failed` or an `approval` is undecided until a worker has read its inputs, and a person
+-- has answered its question. It goes on waiting meanwhile, so one that is skipped takes no slot and makes no
+-- attempt. A decision counts only for the inputs that the job had at the time `asked`.
+
+-- The items of this lane are the ids of the jobs that wait for a worker.
 M.DECISIONS_LANE = 'continue:decisions'
 
-function M.is_undecided(job)
-  return (job.condition or job.when == 'failed' or job.approval) and not job.decided
+function M.ask_a_person(job, question)
+  job.question, job.asked = question, digits(now_us)
+  job.waits_for, job.deciding, job.decided = 'an answer', nil, nil
+  lib.jobs.change(job, 'queued', 'asks: ' .. question)
+  lib.outbox.add_event(job, 'approval')
 end
 
 -- For an undecided job that waits, and whose `after` is met.
@@ -11,23 +17,33 @@ function M.ask_for_decision(job)
   if job.question then
     return
   elseif not (job.after or job.condition) then -- There is nothing for a worker to read.
-    return lib.approvals.ask(job, job.approval)
+    return M.ask_a_person(job, job.approval)
   end
   job.waits_for, job.deciding = job.approval and 'its question to be asked' or 'its condition to be checked', true
   lib.records.save(job)
   lib.lanes.schedule(M.DECISIONS_LANE, job.id, now)
 end
 
--- Whether the records that a worker has read, and made something of, are still the same.
-function M.is_as_seen(job, all_seen)
-  for _, seen in ipairs(all_seen or {}) do
-    local upstream = lib.records.load(seen.id)
-    if upstream then
-      lib.dependents.observe(job, upstream)
-      if upstream.sequence ~= seen.sequence then
-        return false
-      end
-    end
+function M.reject(job)
+  lib.attempts.end_attempt(job, 'cancelled', 'rejected', 'rejected by ' .. (args.asked and args.asked.by or 'somebody'))
+end
+
+-- Takes the decision or the question back if this upstream job has moved since. That is done also for a retry
+-- that leaves the jobs downstream alone, since a later attempt would read the new outputs. A run goes on.
+function M.withdraw_if_outdated(job, upstream, standing)
+  if standing ~= lib.upstream.PENDING and (upstream.stamp or upstream.generation or '') <= job.asked then
+    return
   end
-  return true
+  job.asked, job.decided = nil, nil
+  if job.items and not job.approval then -- Its `if` was about the list that it has.
+    lib.records.save(job)
+  elseif job.items or job.held_back then
+    lib.fan_outs.drop_list(job)
+  elseif job.state == 'queued' then
+    lib.dependents.wait_again(job)
+  elseif job.state == 'succeeded' and job.only_asks then
+    lib.attempts.reopen(job, lib.dependents.RUNS_AGAIN)
+  else
+    lib.records.save(job)
+  end
 end

@@ -18,7 +18,7 @@ function M.observe(job, upstream)
 end
 
 -- Reads the first few upstream jobs afresh, since their notes may be waiting, or may never have been written.
-function M.fresh_verdict(job)
+local function fresh_verdict(job)
   for _, id in ipairs(call('ZRANGE', key.after .. job.id, 0, 19)) do
     local upstream = lib.awaited.load(id)
     if upstream then
@@ -28,13 +28,27 @@ function M.fresh_verdict(job)
   return lib.upstream.verdict_of(job)
 end
 
+-- Whether the job's `after` is still met, and the records that a worker has made something of are still the same.
+function M.is_as_seen(job, all_seen)
+  for _, seen in ipairs(all_seen or {}) do
+    local upstream = lib.records.load(seen.id)
+    if upstream then
+      M.observe(job, upstream)
+      if upstream.sequence ~= seen.sequence then
+        return false
+      end
+    end
+  end
+  return fresh_verdict(job) == lib.upstream.MET
+end
+
 -- Whether a retry by hand would only end the job again, for the same job upstream.
 function M.is_blocked(job)
   if job.item_of and not lib.items.step_that_wants(job) then
     return true
   end
   local verdict = ({upstream = lib.upstream.UNMET, skipped = lib.upstream.SKIPPED})[job.error_kind]
-  return verdict and M.fresh_verdict(job) == verdict
+  return verdict and fresh_verdict(job) == verdict
 end
 
 -- Whether a job would have ended badly also in any stretch of time that Redis has forgotten.
@@ -65,7 +79,13 @@ local function say_what_it_waits_for(job, id)
   lib.records.save(job)
 end
 
-local RUNS_AGAIN = 'an upstream job runs again'
+M.RUNS_AGAIN = 'an upstream job runs again'
+
+-- For a queued job. It keeps what is left of its delay.
+function M.wait_again(job)
+  lib.jobs.withdraw(job)
+  lib.slices.enqueue(job, job.ready_at and job.ready_at - now, M.RUNS_AGAIN, job.slice)
+end
 
 -- Whether a retry upstream runs this job again. One that somebody cancelled stays so, and none is started
 -- beside a run that may be alive.
@@ -97,7 +117,7 @@ local function catch_up(job, upstream)
   end
   job.stale = job.stale or lib.clean_ups.stale_from(generation)
   if lib.ENDED[job.state] and M.has_result_to_replace(job) then
-    return lib.attempts.reopen(job, RUNS_AGAIN)
+    return lib.attempts.reopen(job, M.RUNS_AGAIN)
   elseif lib.ENDED[job.state] then
     return lib.records.save(job)
   end
@@ -129,11 +149,11 @@ end
 -- Moves a dependent to where its `after` says that it belongs. An attempt that has begun is left to go on.
 local function settle(job)
   local verdict, id = lib.upstream.verdict_of(job)
-  local is_undecided = verdict == lib.upstream.MET and lib.decisions.is_undecided(job)
+  local is_undecided = verdict == lib.upstream.MET and lib.upstream.is_undecided(job)
   if job.held_back or job.item_of and lib.ENDED[job.state] and not lib.items.may_come_back(job) then
     return
   elseif lib.ENDED[job.state] and not stays_ended(job, verdict) then
-    lib.attempts.reopen(job, RUNS_AGAIN)
+    lib.attempts.reopen(job, M.RUNS_AGAIN)
   elseif job.state ~= 'queued' then
     return job.needed and lib.upstream.note_standing(job)
   elseif verdict == lib.upstream.UNMET then
@@ -147,8 +167,7 @@ local function settle(job)
   elseif verdict == lib.upstream.MET and job.waits_for then
     M.let_go(job)
   elseif (is_undecided or verdict == lib.upstream.PENDING) and not job.waits_for then
-    lib.jobs.withdraw(job)
-    lib.slices.enqueue(job, job.ready_at and job.ready_at - now, RUNS_AGAIN, job.slice)
+    M.wait_again(job)
   elseif verdict == lib.upstream.PENDING and id then
     say_what_it_waits_for(job, id)
   end
@@ -196,7 +215,7 @@ local function tell(job, upstream)
   local standing = M.observe(job, upstream)
   catch_up(job, upstream)
   if job.asked then
-    lib.approvals.withdraw_if_outdated(job, upstream, standing)
+    lib.decisions.withdraw_if_outdated(job, upstream, standing)
   end
   settle(job)
   -- Its error may name this job, which runs again, while another still keeps it from coming back.

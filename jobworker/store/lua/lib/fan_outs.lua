@@ -127,13 +127,13 @@ local function stop_items(id, step, limit)
   end)
   if not step or lib.ENDED[step.state] or lib.items.are_active(id) then
     return count
-  elseif step.stop then
-    lib.attempts.end_stopped(step)
   elseif lib.items.count(id, 'given_up') > 0 then -- No new item may start beside that run.
     end_badly(step)
+  elseif step.stop then
+    lib.attempts.end_stopped(step)
   else
     lib.jobs.withdraw(step)
-    lib.slices.enqueue(step, step.after_delay, 'an upstream job runs again')
+    lib.slices.enqueue(step, step.after_delay, lib.dependents.RUNS_AGAIN)
   end
   return count
 end

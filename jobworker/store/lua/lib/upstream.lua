@@ -58,12 +58,17 @@ function M.verdict_of(job)
   return standing == UNMET_EARLY and M.UNMET or standing, id
 end
 
+-- See decisions.lua.
+function M.is_undecided(job)
+  return (job.condition or job.when == 'failed' or job.approval) and not job.decided
+end
+
 -- Has a job that is being queued wait, unless its `after` is met. Returns whether it waits.
 function M.begin_waiting(job, delay)
   call('DEL', key.filled .. job.id)
   local is_met = M.verdict_of(job) == M.MET
   job.decided, job.deciding = is_met and job.decided or nil, nil
-  if is_met and not lib.decisions.is_undecided(job) then
+  if is_met and not M.is_undecided(job) then
     job.waits_for, job.later_delay = nil, nil
     return false
   end

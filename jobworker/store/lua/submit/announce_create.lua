@@ -7,7 +7,7 @@ if args.resolved then
   job.unknown, job.submitted_at, job.resent = nil, nil, true
 end
 local is_first_call = not (job.unknown or job.resent)
-if is_first_call and job.after and (lib.upstream.verdict_of(job) ~= lib.upstream.MET or job.approval and not job.decided)
+if is_first_call and job.after and (lib.upstream.verdict_of(job) ~= lib.upstream.MET or lib.upstream.is_undecided(job))
 then
   job.stop = job.stop or 'upstream'
 end
