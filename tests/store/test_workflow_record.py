@@ -75,3 +75,15 @@ def test_a_wait_ends_although_the_record_is_wrong(rig, client):
     rig.redis.hset(key(rig, f"workflow:{flow.id}"), "state", "?")
     assert flow.refresh().state == "running"
     assert flow.wait(10).state == "cancelled"
+
+
+def test_a_lost_deadline_and_a_lost_alarm_are_found_and_set_again(rig, client):
+    steps = {"load": {"connection": "etl", "spec": spec(0)}}
+    flow = client.submit_workflow({"name": "night", "steps": steps, "warn_after": "1h", "deadline": "2h"})
+    lane = key(rig, "due:continue:workflows")
+    timers = rig.redis.zrange(lane, 0, -1, withscores=True)
+    assert (len(timers), rig.store.inspection.run(repair=False).flaws) == (2, {})
+    for timer, _ in timers:
+        rig.redis.zrem(lane, timer)
+        assert rig.store.inspection.run(repair=True).flaws == {"wrong_workflow_state": {flow.id}}
+    assert rig.redis.zrange(lane, 0, -1, withscores=True) == timers

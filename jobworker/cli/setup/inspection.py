@@ -19,7 +19,7 @@ _WORDS: dict[FlawKind, str] = {
     "damaged_past": "jobs with a damaged entry in their history or attempts",
     "damaged_part": "jobs whose spec, outputs, strays or list of upstream jobs is damaged",
     "damaged_workflow": "workflows that cannot be read",
-    "wrong_workflow_state": "workflows whose state disagrees with their jobs",
+    "wrong_workflow_state": "workflows whose state disagrees with their jobs, or that lack a timer",
     "damaged_letter": "sinks with a damaged dead letter",
 }
 _FIND_RUNS = "Look for their runs on the service, since nothing follows them."
