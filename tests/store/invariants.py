@@ -364,7 +364,9 @@ class Judge:
             is_unmet = bool(states & (ENDED - MEETS[when]))
             is_skipped = is_quiet and not is_met and not is_unmet
             is_undecided = ("condition" in job or when == "failed") and "decided" not in job
-            may_go_on = "stale" in job or "approval" in job  # The create call judges an approval.
+            # The create call judges an approval. An attempt outlasts a decision that is taken back.
+            had_begun = self.before.get(id, {}).get("state") in ACTIVE
+            may_go_on = "stale" in job or "approval" in job or (had_begun and "asked" not in job)
             assert not (is_undecided and job["state"] in ACTIVE) or may_go_on, f"{job} runs undecided"
             if id in self.world.after_workflow:
                 is_unmet = is_unmet and states <= ENDED
@@ -392,8 +394,8 @@ class Judge:
 
     def _workflows_stand_as_their_jobs_do(self):
         for id, workflow in self.families["workflow"].items():
-            states = {self.jobs[job_id]["state"] for _, job_id, _ in json.loads(workflow["steps"])}
-            if states - ENDED:
+            states = {outcome_of(self.jobs[job_id]) for _, job_id, _ in json.loads(workflow["steps"])}
+            if states - ENDED - {"skipped"}:
                 expected = "running"
             elif states & {"failed", "timed_out"}:
                 expected = "failed"

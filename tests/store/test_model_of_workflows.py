@@ -1,6 +1,6 @@
-"""The model check, for workflows with a step that fans out.
+"""The model check, with sensors, questions, marks and steps that fan out among its graph.
 
-A longer run: MODEL_SEED=7 MODEL_EXAMPLES=200 pytest tests/store/test_fan_out_model.py -k order
+A longer run: MODEL_SEED=7 MODEL_EXAMPLES=200 pytest tests/store/test_model_of_workflows.py -k order
 """
 
 import json
@@ -14,20 +14,100 @@ from hypothesis.stateful import initialize, rule
 from jobworker.store.fan_outs import item_ids
 from jobworker.store.jobs import NewJob
 from jobworker.store.workflows import Head, NewStep, StoredStep, WorkflowOptions
-from tests.store.invariants import ENDED, Judge
-from tests.store.test_model import Graph, ImpatientFleet, Noticed, connections, explore, picks, seeds
+from tests.store.invariants import ACTIVE, ENDED, Judge
+from tests.store.test_model import (
+    Graph,
+    ImpatientFleet,
+    Noticed,
+    connections,
+    explore,
+    picks,
+    seeds,
+    upstreams,
+)
 from tests.store.world import World
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(900)]
 
+SENSOR = {"poke_interval": 500, "deadline": 90_000}
+QUESTION = {"approval": "Go?", "deadline": 90_000}
+kinds = st.sampled_from(
+    [
+        SENSOR,
+        SENSOR | {"run_timeout": 3000},
+        SENSOR | QUESTION,
+        QUESTION | {"retries": 2},
+        QUESTION | {"only_asks": True},
+    ]
+)
 fan_outs = st.fixed_dictionaries(
     {
         "max_active": st.sampled_from([None, 1, 2]),
         "retries": st.integers(0, 1),
         "deadline": st.sampled_from([None, None, None, 30_000]),
         "delay": st.sampled_from([0, 0, 2000]),
+        "approval": st.sampled_from([None, "Go?"]),
+        "condition": st.sampled_from([None, None, None, "by chance"]),
+        "poke_interval": st.sampled_from([None, None, 500]),
     }
 )
+
+
+class Waits(Graph):
+    @initialize(links=st.lists(st.tuples(connections, kinds, upstreams), min_size=3, max_size=5), dice=seeds)
+    def begin(self, links, dice):
+        self.store_workflow([("tokens", {}), ("tags", SENSOR)])
+        self.store_job("tags", QUESTION)
+        for connection, fields, (some, when) in links:
+            self.judge.check()
+            self.store_job(connection, fields, after=(sorted({self.job(pick)["id"] for pick in some}), when))
+        self.go_on(dice)
+
+    @rule(rounds=st.integers(2, 8), dice=seeds)
+    def every_run_fails(self, rounds, dice):
+        self.world.calm = True
+        for _ in range(rounds):
+            for run in self.world.runs.values():
+                run.state = "failed" if run.live else run.state
+            self.world.pass_time(1)
+            self.world.sweep()
+            self.judge.check()
+            self.world.finish_turns(self.judge.check)
+        self.world.calm = False
+        self.go_on(dice)
+
+    @rule(pick=picks, yes=st.sampled_from([True, True, True, False]), is_stale=st.booleans(), dice=seeds)
+    def answer(self, pick, yes, is_stale, dice):
+        job = self.job(pick, lambda job: "question" in job)
+        if is_stale:
+            assert not self.store.jobs.answer(job["id"], job.get("sequence", 0) - 1, yes=yes)
+        if self.store.jobs.answer(job["id"], job.get("sequence", 0), yes=yes) and yes:
+            self.world.approved[job["id"]] = self.world.asked[job["id"]]
+        self.go_on(dice)
+
+    @rule(pick=picks, only=st.booleans(), dice=seeds)
+    def change_the_inputs_of_an_approved_job(self, pick, only, dice):
+        self.work_calmly(3, False, 0, 0, dice)
+        self.answer(pick, True, False, dice)
+        inputs = {id for job in self.world.approved for id, _ in self.world.approved[job]}
+        job = self.job(pick, lambda job: job["id"] in inputs and not job.get("attached"))
+        seen = job["id"], job.get("sequence", 0)
+        if self.store.jobs.retry_many([seen], downstream=not only) and only:
+            self.world.alone.add(seen)
+        self.go_on(dice, moves=20)
+
+    @rule(pick=picks, dice=seeds)
+    def mark_succeeded(self, pick, dice):
+        job = self.job(pick, lambda job: job["state"] != "succeeded")
+        if self.store.jobs.mark_succeeded(job["id"], "{}"):
+            assert job["state"] not in ACTIVE
+            assert not (job.get("error_kind") == "abandoned" and "remote_id" in job), "its run may be alive"
+            self.world.marked.add(job["id"])
+        self.go_on(dice)
+
+
+class ImpatientWaits(ImpatientFleet, Waits):
+    pass
 
 
 class FanOutWorld(World):
@@ -65,7 +145,9 @@ class FanOutWorld(World):
         super()._check_order(job)
         if job.item_of:
             assert job.batch not in self.old_lists, f"{job.id} starts from an old list"
-            assert not self.bench.record(job.item_of).stop, f"{job.id} starts though its step is stopped"
+            step = self.bench.record(job.item_of)
+            assert not step.stop, f"{job.id} starts though its step is stopped"
+            assert not step.approval or self.is_approved(step.id), f"{job.id} starts with no approval"
 
 
 class FanOutJudge(Judge):
@@ -101,7 +183,7 @@ class FanOutJudge(Judge):
         assert {item["id"] for item in items} == set(self.keys.get(f"items:{id}", ()))
         under_way = [item for item in items if item["state"] not in ENDED and "held_back" not in item]
         assert len(under_way) <= step.get("max_active", 99), "the step's max_active is exceeded"
-        if step["state"] == "succeeded":
+        if step["state"] == "succeeded" and id not in self.world.marked:
             assert [item["state"] for item in items] == ["succeeded"] * step["items"], f"{id} succeeds early"
             sequences = [item["sequence"] for item in sorted(items, key=lambda item: item["index"])]
             assert json.loads(self.keys[f"outputs:{id}"]) == sequences, f"{id} has old results"
@@ -113,7 +195,7 @@ class FanOutJudge(Judge):
             assert all(item.get("stop") == "cancel" for item in active), "a stop has missed an item"
 
 
-class FanOuts(Graph):
+class FanOuts(Waits):
     """Begins with a list, a fan-out, and a second one behind that."""
 
     world_class, judge_class = FanOutWorld, FanOutJudge
@@ -127,6 +209,8 @@ class FanOuts(Graph):
         made = [NewStep("tokens", NewJob("list", workflow="night"), [b"{}"])]
         for name, (connection, fields) in zip(["load", "more"], steps, strict=True):
             job = NewJob(name, workflow="night", step=name, fans_out=True, for_each="[]", **fields)
+            if job.approval or job.poke_interval:  # Else it could wait for ever.
+                job.deadline = 90_000
             before = made[-1].job.id
             self.world.after[name] = [before], when if name == "more" else "succeeded"
             job.run_after({before: before}, self.world.after[name][1])
@@ -134,7 +218,9 @@ class FanOuts(Graph):
         stored = [StoredStep(step.job.id, step.job.id, []) for step in made]
         head, options = Head("night", "night", None, {}, {}), WorkflowOptions(on_end="{}")
         self.store.workflows.create(head, "digest", stored, made, options=options)
-        self.work_calmly(dice % 12, False, 0, 0, dice)
+        for rounds in (3, dice % 9):
+            self.work_calmly(rounds, False, 0, 0, dice)
+            self.answer(0, True, False, dice)
 
     def job(self, pick, wanted=lambda job: True):
         """Mostly one of that workflow's."""
@@ -157,6 +243,10 @@ class ImpatientFanOuts(ImpatientFleet, FanOuts):
     pass
 
 
+def test_pokes_answers_and_marks_keep_the_promises_in_any_order_of_events(own_redis):
+    explore(own_redis, int(os.environ.get("MODEL_EXAMPLES", 3)), fleet=Waits)
+
+
 def test_a_fan_out_keeps_its_promises_in_any_order_of_events(own_redis):
     explore(own_redis, int(os.environ.get("MODEL_EXAMPLES", 4)), fleet=FanOuts)
 
@@ -171,6 +261,10 @@ GUARDS = {
         "an old list",
     ),
     "max_active of a step": (("lib/fan_outs", "step.max_active or math.huge", "math.huge"), "is exceeded"),
+    "a step's question waits for its old items": (
+        ("lib/decisions", "job.items or job.held_back then", "job.items then"),
+        "a stop has missed an item|no approval|an old list",
+    ),
 }
 
 
@@ -179,3 +273,10 @@ GUARDS = {
 def test_the_model_notices_a_missing_guard_of_a_fan_out(own_redis, edit, complaint):
     with pytest.raises(Noticed, match=complaint):
         explore(own_redis, 300, [edit], ImpatientFanOuts)
+
+
+@pytest.mark.thorough
+def test_the_model_notices_pokes_that_pile_up(own_redis):
+    edit = ("lib/attempts", "    lib.sensors.drop_last_poke(job)\n", "")
+    with pytest.raises(Noticed, match="pokes pile up"):
+        explore(own_redis, 300, [edit], ImpatientWaits)
