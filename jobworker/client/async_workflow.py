@@ -23,8 +23,9 @@ class AsyncWorkflow(WorkflowView):
         self.is_new = workflow.is_new
         self._update(workflow)
 
-    async def as_dict(self) -> Json:
-        return await self._client._redis_calls.run(self._workflow.as_dict)
+    async def as_dict(self, *, items: bool = True) -> Json:
+        as_dict = partial(self._workflow.as_dict, items=items and self._has_items)
+        return await self._client._redis_calls.run(as_dict)
 
     async def refresh(self) -> Self:
         return await self._do(self._workflow.refresh)

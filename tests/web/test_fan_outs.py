@@ -11,7 +11,10 @@ def test_the_api_takes_for_each_and_shows_the_items(rig, site):
     body = {"definition": {"name": "night", "steps": {"load": LOAD | {"max_active": 1}}}}
     path = site.post("/api/v1/workflows", body, token="etl-only").headers["Location"]
     flow = site.get(f"{path}?wait=60", token="etl-only").json()
-    step, item = flow["jobs"]["load"], flow["jobs"]["load[0]"]
+    [step] = flow["jobs"].values()
+    items = f"/api/v1/jobs/{step['id']}/items"
+    [item] = site.get(items, token="etl-only").json()["items"]
+    assert [site.get(f"{items}?{query}").json()["items"] for query in ("state=failed", "first=1")] == [[], []]
     assert (step["item_counts"], item["item_of"]) == ({"succeeded": 1}, step["id"])
     assert site.get("/api/v1/workflows").json()["workflows"][0]["steps"] == {"succeeded": 1}
     for page in (f"/workflows/{flow['id']}", f"/jobs/{step['id']}", f"/jobs/{item['id']}"):

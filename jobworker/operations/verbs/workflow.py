@@ -123,10 +123,11 @@ class Workflow(WorkflowView):
             for name, job in [(step, own), *((str(item.step), item) for item in own.items())]
         }
 
-    def as_dict(self) -> Json:
-        """Its attributes and each step's job, in the types of JSON."""
-        read_specs(self._client, self.jobs.values())
-        jobs = {step: job.as_dict() for step, job in self.jobs.items()}
+    def as_dict(self, *, items: bool = True) -> Json:
+        """Its attributes and its `jobs`, or only its `steps`, in the types of JSON."""
+        shown = self.jobs if items else self.steps
+        read_specs(self._client, shown.values())
+        jobs = {step: job.as_dict() for step, job in shown.items()}
         return {**self._summary(), "after": self.after, "reopened": self.reopened, "jobs": jobs}
 
     def refresh(self) -> Self:

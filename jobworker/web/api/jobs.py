@@ -11,7 +11,7 @@ from fastapi.responses import JSONResponse, Response
 
 from jobworker.errors import JobNotFound
 from jobworker.http.links import job_path
-from jobworker.job import Json, timestamp
+from jobworker.job import Json, State, timestamp
 from jobworker.web.api import models
 from jobworker.web.api.routing import Wait, hold, new_router, submit_replies, submitted
 from jobworker.web.guard import API
@@ -68,6 +68,19 @@ async def get_job(request: Request, allowed: Allowed, id: Id, wait: Wait = 0) ->
 async def get_job_outputs(allowed: Allowed, id: Id) -> Response:
     """What the run gave back. Empty unless the job has succeeded."""
     return JSONResponse(await (await allowed.job(id)).outputs())
+
+
+@router.get("/{id}/items", response_model=models.Items)
+async def get_job_items(
+    allowed: Allowed,
+    id: Id,
+    state: State | None = None,
+    first: Annotated[int, Query(ge=0)] = 0,
+    limit: Annotated[int, Query(ge=1, le=100)] = 100,
+) -> Response:
+    """A page of the items of a step with `for_each`, by index. With `state`, only of those in it."""
+    items = await (await allowed.job(id)).items(state, first, limit)  # They have their step's connections.
+    return JSONResponse({"items": [await item.as_dict() for item in items]})
 
 
 @router.get("/{id}/history", response_model=models.History)

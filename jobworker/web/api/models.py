@@ -112,6 +112,10 @@ class JobPage(_Reply):
     """The next page's `cursor`. A page may be short, or empty, and still have one."""
 
 
+class Items(_Reply):
+    items: list[Job]
+
+
 class Change(_Reply):
     sequence: int
     state: State
@@ -250,7 +254,7 @@ class Workflow(_WorkflowHead):
     after: dict[str, list[str]]
     """For each step, those that it runs after."""
     jobs: dict[str, Job]
-    """By step, and an item as `load[0]`."""
+    """By step, without the items of one that fans out."""
 
 
 class WorkflowSummary(_WorkflowHead):

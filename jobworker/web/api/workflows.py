@@ -23,7 +23,8 @@ async def submit_workflow(request: Request, allowed: Allowed, body: models.NewWo
     workflow = await allowed.submit_workflow(
         body.definition, body.params, key=body.key, labels=body.labels, after=body.after
     )
-    return submitted(request, await workflow.as_dict(), API + workflow_path(workflow.id), workflow.is_new)
+    reply = await workflow.as_dict(items=False)
+    return submitted(request, reply, API + workflow_path(workflow.id), workflow.is_new)
 
 
 @router.get("", response_model=models.WorkflowPage)
@@ -35,7 +36,7 @@ async def list_workflows(allowed: Allowed, query: Annotated[WorkflowQuery, Query
 
 @router.get("/{id}", response_model=models.Workflow)
 async def get_workflow(request: Request, allowed: Allowed, id: Id, wait: Wait = 0) -> Response:
-    """The workflow and its jobs. After a `wait`, look at its `state`: it need not have ended."""
+    """The workflow and its steps. After a `wait`, look at its `state`: it need not have ended."""
     workflow = await allowed.workflow(id)
     if wait and workflow.state == "running":
         await hold(request, workflow.wait, wait)
@@ -44,4 +45,4 @@ async def get_workflow(request: Request, allowed: Allowed, id: Id, wait: Wait = 
 
 
 def _summary(workflow: AsyncWorkflow) -> Json:
-    return workflow._summary() | {"steps": Counter(job.outcome for job in workflow.jobs.values())}
+    return workflow._summary() | {"steps": Counter(job.outcome for job in workflow.steps.values())}
