@@ -33,7 +33,8 @@ def check_job(backend_of: BackendOf, connection: str, spec: Json, options: Optio
     options.check_effect()
     after = options.names
     try:
-        references_in(options.approval, options.after or ())
+        if options.approval:
+            references_in(options.approval, options.after or ())
     except InvalidSpec as error:
         raise InvalidSpec(f"approval: {error}") from None
     if isinstance(spec, NoSpec):
@@ -61,6 +62,7 @@ def check_templates(backend_of: BackendOf, step: Step, options: Options, params:
         )
     for connection, template in ways:
         backend = backend_of(connection)
-        check_params_keep_types(backend, template, params)
         backend.check_template(template)
-        check_params_hold_no_code(backend, template, params)
+        if is_typed(template) or "params" in repr(template):  # No other spec need be walked again.
+            check_params_keep_types(backend, template, params)
+            check_params_hold_no_code(backend, template, params)

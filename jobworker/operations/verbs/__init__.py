@@ -10,7 +10,7 @@ import socket
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import date, timedelta
-from functools import wraps
+from functools import cache, wraps
 from inspect import signature
 from typing import Annotated, Any, TypeVar, cast
 
@@ -41,7 +41,8 @@ class Verb:
     """Its word in the audit trail, if that is not the method's name."""
 
     def __call__(self, method: Method) -> Method:
-        self.name, self._parameters = method.__name__, list(signature(method).parameters.values())[1:]
+        _, *parameters = signature(method).parameters.values()
+        self.name, self._defaults = method.__name__, {each.name: each.default for each in parameters}
 
         @wraps(method)
         def act(owner: Any, /, *args: Any, **kwargs: Any) -> Any:
@@ -61,11 +62,11 @@ class Verb:
 
     def _describe(self, owner: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         """The subject is `owner`, if that is a job or a workflow, and else the first argument."""
-        given = dict(zip((each.name for each in self._parameters), args, strict=False)) | kwargs
-        name = getattr(owner, "id", None) or given.pop(self._parameters[0].name, None)
-        changed = (
-            each.name for each in self._parameters if given.get(each.name, each.default) is not each.default
-        )
+        given = dict(zip(self._defaults, args, strict=False)) | kwargs
+        name = getattr(owner, "id", None) or given.pop(next(iter(self._defaults)), None)
+        changed = [
+            each for each, usual in self._defaults.items() if each in given and given[each] is not usual
+        ]
         return {
             "action": self.action or self.name,
             "subject": self.subject,
@@ -77,6 +78,7 @@ class Verb:
         }
 
 
+@cache
 def this_user() -> str:
     try:
         user = getpass.getuser()
