@@ -242,13 +242,19 @@ def _redis_url_in_dotenv(values: Mapping[str, Any], folder: Path, environment: E
 
 def _read(path: Path) -> dict[str, Any]:
     try:
-        text = read_text(path, "a config")
-        return tomllib.loads(text)
+        return read_toml(path, "a config")
     except OSError as error:
         raise ConfigError(
             f"cannot read the config {path}: {error.strerror}. Name it with --config or JOBWORKER_CONFIG, "
             "or write one with `jobworker init`. To do without one, start with `jobworker run` or `up`."
         ) from None
+
+
+def read_toml(path: Path, purpose: str) -> dict[str, Any]:
+    """Lets `OSError` pass."""
+    text = read_text(path, purpose)
+    try:
+        return tomllib.loads(text)
     except (tomllib.TOMLDecodeError, RecursionError) as error:
         raise ConfigError(f"{path} is not valid TOML: {error}{_hint(text, str(error))}") from None
 

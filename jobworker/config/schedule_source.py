@@ -1,6 +1,5 @@
 """Reads a schedule's table that comes by itself, and not in a config."""
 
-import tomllib
 from collections.abc import Mapping
 from os import PathLike, fspath
 from pathlib import Path
@@ -8,10 +7,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from jobworker.config import read_toml
 from jobworker.config.schedule import Schedule
 from jobworker.errors import ConfigError, InvalidSpec
 from jobworker.settings import explain
-from jobworker.settings.text_files import read_text
 from jobworker.spec.workflow import MAX_FILE_BYTES, read_workflow
 
 ScheduleSource = Schedule | Mapping[str, Any] | str | PathLike[str]
@@ -49,11 +48,9 @@ def _table_in(path: str, name: str) -> Any:
         table = read_file(path, dict, Kind("schedule", _SHAPE, MAX_FILE_BYTES, MAX_FILE_BYTES, in_schedule))
     else:
         try:
-            table = tomllib.loads(read_text(Path(path), "a schedule"))
+            table = read_toml(Path(path), "a schedule")
         except OSError as error:
             raise ConfigError(f"{path}: cannot be read: {error.strerror}") from None
-        except (tomllib.TOMLDecodeError, RecursionError) as error:
-            raise ConfigError(f"{path} is not valid TOML: {error}") from None
     if not isinstance(tables := table.get("schedules"), dict):
         return table
     if not isinstance(tables.get(name), dict):

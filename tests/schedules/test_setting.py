@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 import pytest
 
 from jobworker import ConfigError, UsageError, WrongState
+from jobworker.cli.setup.schedules import judge_schedules
 from jobworker.testing import Kit
 from tests.schedules.test_after import ETL, jobs, start  # noqa: F401
 
@@ -90,6 +91,15 @@ def test_one_that_another_runs_after_is_not_taken_away(start):
     client.set_schedule("report", HOURLY | {"after": "night"})
     with pytest.raises(WrongState, match="runs after night"):
         client.reset_schedule("night")
+
+
+def test_doctor_tells_of_an_override_and_not_of_a_pause(start):
+    kit = start(night=HOURLY)
+    kit.client.set_schedule("night", HOURLY | {"retries": 1})
+    kit.client.pause_schedule("night")
+    kit.advance("3h")
+    [finding] = judge_schedules(kit.config, kit.client.store)
+    assert "has overridden the config's table" in str(finding)
 
 
 def test_a_circle_that_a_newer_config_closes_is_told(clock):

@@ -9,6 +9,7 @@ from fastapi.responses import Response
 from jobworker.client.client import Client
 from jobworker.config.schedule import LABEL
 from jobworker.errors import UsageError
+from jobworker.operations.backfill import PlannedTime
 from jobworker.operations.verbs import VERBS
 from jobworker.web.pages.rendering import render
 from jobworker.web.parameters import Allowed, Id, When
@@ -56,7 +57,8 @@ async def preview_backfill(
 ) -> Response:
     """A mistake keeps the form."""
     await allowed.schedule(id)
-    given, plan, mistake = {"start": start, "end": end, "max_active": max_active}, [], None
+    given, mistake = {"start": start, "end": end, "max_active": max_active}, None
+    plan: list[PlannedTime] = []
     try:
         if start or end:
             plan, _ = await allowed.do(VERBS[Client.backfill], id, given | {"dry_run": True})
