@@ -12,7 +12,7 @@ from tests.real.server import RealServer
 from tests.support.waiting import eventually
 from tests.test_docs import blocks
 
-pytestmark = [pytest.mark.real, pytest.mark.timeout(900)]
+pytestmark = [pytest.mark.real, pytest.mark.timeout(1800)]
 LOGIN = {"username": "admin", "password": "a-made-up-password"}
 SERVERS = """airflow db migrate && airflow dags reserialize || exit
 airflow api-server --host 127.0.0.1 & airflow scheduler --skip-serve-logs"""
@@ -73,8 +73,9 @@ class Airflow(RealServer):
             "AIRFLOW__CORE__PARALLELISM": "3",
             "AIRFLOW__CORE__SIMPLE_AUTH_MANAGER_PASSWORDS_FILE": "passwords.json",
             "AIRFLOW__API__BASE_URL": "http://127.0.0.1:8080",
-            "AIRFLOW__API_AUTH__JWT_EXPIRATION_TIME": "5",
+            "AIRFLOW__API_AUTH__JWT_CLI_EXPIRATION_TIME": "15",
             "AIRFLOW__API_AUTH__JWT_LEEWAY": "0",
+            "AIRFLOW__WORKERS__EXECUTION_API_TIMEOUT": "300",  # Its first answer to a task is slow.
             "AIRFLOW__METRICS__STATSD_ON": "false",
             "AIRFLOW__METRICS__OTEL_ON": "false",
             "AIRFLOW__TRACES__OTEL_ON": "false",
@@ -109,7 +110,7 @@ class Airflow(RealServer):
 @pytest.fixture(scope="module")
 def airflow():
     with Airflow() as airflow:
-        eventually(airflow.token, 600, pause=1)
+        eventually(airflow.token, 1200, pause=1)
         yield airflow
 
 
@@ -121,10 +122,15 @@ def client(rig, airflow):
     airflow.heal()
 
 
+def backend_of(table):
+    return closing(
+        plugins.load("backends", "airflow")(load_config({"connections": {"a": table}}).connection("a"))
+    )
+
+
 @pytest.fixture
 def backend(airflow):
-    settings = load_config({"connections": {"a": airflow.settings()}}).connection("a")
-    with closing(plugins.load("backends", "airflow")(settings)) as backend:
+    with backend_of(airflow.settings()) as backend:
         yield backend
 
 
@@ -160,14 +166,16 @@ def test_a_cancel_stops_the_task(client, airflow, backend, dag):
     job.cancel()
     assert ended(job) == "cancelled"
     assert airflow.tasks(dag, job)["nap"] == "failed"
-    print(airflow.runs(dag), airflow.tasks(dag, job))
 
 
-def test_a_token_that_has_expired_is_renewed(backend, airflow):
-    backend.verify()
-    header = {"Authorization": airflow.calls[-1].headers["Authorization"]}
-    eventually(lambda: airflow.send("GET", "/api/v2/dags", headers=header).status == 401, pause=1)
-    assert backend.verify()
+def test_a_token_that_has_expired_is_renewed(airflow):
+    table = airflow.settings()
+    table["token"]["command"][-1] += "/cli"  # These have a life of their own, which is short here.
+    with backend_of(table) as backend:
+        backend.verify()
+        header = {"Authorization": airflow.calls[-1].headers["Authorization"]}
+        eventually(lambda: airflow.send("GET", "/api/v2/dags", headers=header).status == 401, 60, pause=1)
+        assert backend.verify()
 
 
 def test_a_lost_reply_gives_one_run(client, airflow):
@@ -189,7 +197,6 @@ def test_a_logical_date_that_is_taken_is_not_mistaken_for_the_run(client, airflo
     job = client.submit("airflow", spec)
     assert (ended(job), job.remote_id) == ("failed", None)
     assert "answered 409" in job.error
-    print(job.error)
     assert set(airflow.runs("double")) == before
 
 

@@ -23,6 +23,7 @@ from jobworker.spec.references import strings_in
 
 _ANY_MARK = mark_of("0" * 20, 1)
 _TAKEN = "status == 409 and 'html' not in headers.Content-Type"
+_CONFLICT = "another run has something that the spec asks for, such as its date or its name"
 _SURVEY_FROM = 5
 _MOST_KEPT_CHARACTERS = 8000
 _TAIL_LINES = 30
@@ -134,7 +135,7 @@ class HttpBackend(Backend[HttpSettings]):
                 # If the table is sure of `exists`, the run is only slow to show, or forgotten already.
                 if invalid or not start.exists:
                     refusal = BadRequest if invalid else Refused
-                    raise refusal(answer.reply.describe(answer.reply.text)) from None
+                    raise refusal(f"{_CONFLICT}. {answer.reply.describe(answer.reply.text)}") from None
             except Refused as error:
                 raise answer.misfit(f"the run exists, but cannot be polled: {error}") from None
         return run
