@@ -14,16 +14,12 @@ from jobworker.cli.tables import COLOURS, job_table
 from jobworker.cli.text import one_line, tell
 from jobworker.client import Job
 from jobworker.client.notes import how_to_answer, note
+from jobworker.client.standing import standing, urgency
 from jobworker.job import OUTCOMES
 from jobworker.redaction import printable
 
 _BATCH = 500
 _ROWS_AT_THE_END = 30
-# When not all jobs fit on the screen, these come first.
-_URGENCY = (
-    *("failed", "timed_out", "running", "starting", "submitting"),
-    *("cancelled", "queued", "succeeded", "skipped"),
-)
 
 
 def redraws(console: Console) -> bool:
@@ -85,7 +81,7 @@ class Board:
         else:
             self._ended.discard(job.id)
         attempt = f"(attempt {job.attempt})" if job.attempt > 1 else None
-        words = job.id if self._ids else None, job.connection, job.name, job.outcome, attempt, note(job)
+        words = job.id if self._ids else None, job.connection, job.name, standing(job), attempt, note(job)
         line = one_line("  ".join(filter(None, words)))
         if self._lines.get(job.id) != line:
             self._lines[job.id] = line
@@ -104,7 +100,7 @@ class Board:
         jobs = shown = list(self._jobs.values())
         room = _ROWS_AT_THE_END if self._over else max(self._console.height - 6, 1)
         if len(jobs) > room:
-            shown = sorted(jobs, key=lambda job: _URGENCY.index(job.outcome))[:room]
+            shown = sorted(jobs, key=urgency)[:room]
         table = self._table(shown)
         if len(jobs) < 2:
             return table

@@ -23,7 +23,7 @@ from jobworker.cli.jobs import PANEL
 from jobworker.cli.options import ConfigOption, count_unattended, install_if_no_config, parse_pairs
 from jobworker.cli.submit_options import with_submit_options, with_whole_ids
 from jobworker.cli.text import counted, tell
-from jobworker.cli.workflows import show_plan, warn_of_live_runs
+from jobworker.cli.workflows import warn_of_live_runs
 from jobworker.errors import InvalidOption
 
 if TYPE_CHECKING:
@@ -165,6 +165,8 @@ def _run_workflow(
 ) -> bool:
     key, labels, after = options["key"], options["labels"], whole_ids(client, options["after"])
     if dry_run:
+        from jobworker.cli.plan import show_plan
+
         show_plan(client._intake.check_workflow(definition, params, key, labels, after=after))
         return True
     from jobworker.cli.steps import Drawing, StepBoard
@@ -177,7 +179,7 @@ def _run_workflow(
         client._intake.take_over([job.id for job in flow.jobs.values()])
         flow.retry()
     elif not flow.is_new:
-        tell(f"The key has a workflow already ({flow.state}), so nothing runs twice.")
+        tell(f"The key has a workflow already ({flow.note or flow.state}), so nothing runs twice.")
     drawing = Drawing(flow)
     with StepBoard(flow, drawing) as board:
         for job in flow.watch():

@@ -10,7 +10,8 @@ from rich.text import Text
 from jobworker.cli.ids import short
 from jobworker.cli.text import one_line, span
 from jobworker.client import Job
-from jobworker.client.notes import full_note
+from jobworker.client.notes import full_note, title
+from jobworker.wording import abridged
 
 COLOURS = {
     "queued": "dim",
@@ -22,6 +23,9 @@ COLOURS = {
     "cancelled": "magenta",
     "skipped": "dim",
     "timed_out": "red",
+    "asking": "bold yellow",
+    "fanned_out": "cyan",
+    "not_yet": "blue",
 }
 
 
@@ -51,10 +55,10 @@ def plain(text: str, style: str = "") -> Text:
 def job_table(jobs: Sequence[Job], *, ids: bool = True) -> Columns:
     now, first = datetime.now(UTC), 0 if ids else 1
     table = Columns(*("id", "connection", "name", "state", "attempt", "age", "note")[first:])
-    widest_name = shutil.get_terminal_size().columns // 3
+    titles = {job: title(job) for job in jobs if job.name}
+    names = abridged(titles.values(), max(shutil.get_terminal_size().columns // 3, 10))
     for job in jobs:
-        name = plain(job.name or "")
-        name.truncate(widest_name, overflow="ellipsis")
+        name = names[titles[job]] if job.name else ""
         state, age = Text(job.outcome, COLOURS[job.outcome]), span((now - job.created_at).total_seconds())
         table.add(*(short(job.id), job.connection, name, state, job.attempt, age, full_note(job))[first:])
     return table

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 from jobworker.cli.text import one_line, span, tell
 from jobworker.client.notes import attempt_error, full_note, headline, how_to_answer, note, retry_policy
+from jobworker.client.standing import item_tally
 from jobworker.redaction import printable
 
 if TYPE_CHECKING:
@@ -46,6 +47,7 @@ def show_status(job: "Job") -> None:
         "waiting for": job.waiting_for and one_line(job.waiting_for),
         "question": job.question and f"{job.question}\n{how_to_answer(job)}",
         "stalled": job.stalled_reason,
+        "items": item_tally(job),
         "workflow": job.workflow and f"{job.workflow}, step {job.step}",
         "scheduled": job.scheduled_time and _time(job.scheduled_time),
         "key": job.key,

@@ -20,12 +20,11 @@ from jobworker.cli.options import (
 )
 from jobworker.cli.submit_options import parse_after
 from jobworker.cli.text import one_line, tell
-from jobworker.errors import InvalidOption
-from jobworker.wording import span
+from jobworker.errors import InvalidOption, suggest
+from jobworker.job import State
 
 if TYPE_CHECKING:
     from jobworker.operations.verbs.workflow import Workflow
-    from jobworker.operations.workflows import Plan
 
 commands = typer.Typer(no_args_is_help=True, rich_markup_mode=None, help="Submit and follow workflows.")
 
@@ -57,11 +56,13 @@ def submit(
     with connect(config) as client:
         upstream = whole_ids(client, parse_after(after))
         if dry_run:
+            from jobworker.cli.plan import show_plan
+
             show_plan(client._intake.check_workflow(file, params, key, labels, after=upstream))
             return
         flow = client.submit_workflow(file, params, key=key, labels=labels, after=upstream)
         if not flow.is_new:
-            tell(f"The key has a workflow already ({flow.state}), so nothing new was submitted.")
+            tell(f"The key has a workflow already ({flow.note or flow.state}), so nothing new was submitted.")
         if flow.state in ("failed", "cancelled") and not flow.is_new:
             tell(f"To resume it: jobworker workflow retry {short(flow.id)}")
         if not as_json:
@@ -77,6 +78,27 @@ def status(
     """Draw a workflow's steps, with their states, times and causes."""
     with connect(config) as client:
         _finish(get_workflow(client, workflow_id), wait=wait, as_json=as_json)
+
+
+@commands.command(epilog=examples("workflow items 303a8ec2 load --state failed"))
+def items(
+    workflow_id: WorkflowId,
+    step: Annotated[str, Argument(help="A step with for_each.")],
+    state: Annotated[State | None, Option(help="Only the items in this state.")] = None,
+    skip: Annotated[int, Option(min=0, help="How many items to pass over.")] = 0,
+    limit: Annotated[int, Option(min=0, help="The most items to show, or 0 for all.")] = 50,
+    as_json: Annotated[bool, Option("--json", help="Print each item as one line of JSON.")] = False,
+    config: ConfigOption = None,
+) -> None:
+    """List the items of a step with for_each, the failed ones first."""
+    from jobworker.cli.steps import show_items
+
+    with connect(config) as client:
+        steps = get_workflow(client, workflow_id).steps
+        fan_outs = [name for name, job in steps.items() if job.item_counts is not None]
+        if step not in fan_outs:
+            raise InvalidOption(f"the workflow has no step {step!r} with for_each. {suggest(step, fan_outs)}")
+        show_items(steps[step], state, skip, limit or sys.maxsize, as_json=as_json)
 
 
 @commands.command("list", epilog=examples("workflow list --state failed --ended-since 12h"))
@@ -138,26 +160,6 @@ def retry(
             tell("No step has ended badly, so none runs again.")
         warn_of_live_runs(flow)
         _finish(flow.retry(), wait=wait, as_json=as_json)
-
-
-def show_plan(plan: "Plan") -> None:
-    for step, new in zip(plan.steps, plan.jobs, strict=True):
-        shown: dict[str, object] = {
-            "step": step.name,
-            "connection": new.connection,
-            "after": step.after or new.job.upstream_ids,
-        }
-        shown |= {"when": new.job.when} if new.job.when not in (None, "succeeded") else {}
-        shown |= {"if": new.job.condition} if new.job.condition else {}
-        if new.job.for_each:
-            shown |= {"for_each": json.loads(new.job.for_each), "max_active": new.job.max_active}
-        shown |= {"approval": new.job.approval} if new.job.approval else {}
-        shown |= {"poke_interval": new.job.poke_interval / 1000} if new.job.poke_interval else {}
-        print(json.dumps(shown | {"spec": None if new.job.only_asks else json.loads(new.specs[0])}))
-    for option in ("warn_after", "deadline"):
-        if limit := getattr(plan.options, option):
-            tell(f"The workflow's {option} is {span(limit / 1000)}.")
-    tell("Nothing was stored or sent.")
 
 
 def warn_of_live_runs(flow: "Workflow") -> None:

@@ -1,21 +1,29 @@
 """What the command line and the web console say of a job, beyond its state."""
 
+from jobworker.client.standing import item_tally
 from jobworker.operations.verbs.job import Attempt, JobView
-from jobworker.wording import span
+from jobworker.wording import short, span, with_workflow
 
 _NOTE_LENGTH = 160
+
+
+def title(job: JobView, in_workflow: bool = False) -> str:
+    """Only a workflow's own views leave its name out. An item's index tells it from its step."""
+    own = (job.name or job.key or short(job.id)) + (f"[{job.index}]" if job.item_of else "")
+    return with_workflow(own, None if in_workflow else job.workflow_name) or own
 
 
 def note(job: JobView) -> str:
     """The one thing to know about a job beyond its state."""
     stopping = "cancel requested" if job.cancel_requested and not job.state.ended else ""
-    return headline(job.stalled_reason or stopping or job.remote_message or job.error)
+    said = headline(job.stalled_reason or stopping or job.remote_message or job.error)
+    return said or item_tally(job)
 
 
 def full_note(job: JobView) -> str:
     """The note, after what a queued job waits for."""
-    waits = job.waiting_for and f"waits for {job.waiting_for}"
-    return "; ".join(filter(None, (waits, note(job))))
+    waits = job.waiting_for and not job.item_counts and f"waits for {job.waiting_for}"
+    return "; ".join(filter(None, (waits or "", note(job))))
 
 
 def how_to_answer(job: JobView) -> str:

@@ -15,6 +15,7 @@ from jobworker.redaction import escape_controls
 from jobworker.settings import seconds
 from jobworker.store import Store
 from jobworker.store.scripts import milliseconds
+from jobworker.wording import with_workflow
 
 OTHERS = "(others)"
 """The group, or the cause, of all that came after the bound on their number was reached."""
@@ -147,8 +148,10 @@ class _Groups:
             self._row(job.connection)._count(job)
             for one in usage:  # With slices, an earlier attempt may have run elsewhere.
                 self._row(one.connection)._add(one)
+        elif self._by == "name":
+            _add(self._row(with_workflow(job.name, job.workflow_name)), job, usage)
         else:
-            _add(self._row(job.name if self._by == "name" else job.labels.get(self._label)), job, usage)
+            _add(self._row(job.labels.get(self._label)), job, usage)
 
     def _row(self, group: str | None) -> Row:
         if group not in self.rows and len(self.rows) >= _MOST_ROWS:

@@ -41,7 +41,7 @@ class FieldFilters(Times, total=False):
     failed_with: str | None
     """A group of a report by cause: some attempt failed with just this code or kind."""
     without: str | None
-    """Either "name" or "label:NAME": the jobs that a report by that has in no group."""
+    """Either "name", "workflow" or "label:NAME": the jobs that have none."""
 
 
 class Filters(FieldFilters, total=False):
@@ -55,8 +55,8 @@ def query_of(filters: Filters, clock: Callable[[], int], cursor: str | None = No
     since, until, ended_since = times_of(filters, clock)
     states = named_states(filters.get("state")) or set(OUTCOMES)
     name, key, without = filters.get("name"), filters.get("key"), filters.get("without")
-    if without is not None and not re.fullmatch("name|label:.+", str(without)):
-        raise InvalidOption(f"without {without!r}: write name, or label:NAME")
+    if without is not None and not re.fullmatch("name|workflow|label:.+", str(without)):
+        raise InvalidOption(f"without {without!r}: write name, workflow, or label:NAME")
     return Query(
         [state for state in states if state == SKIPPED or State(state).ended or ended_since is None],
         LARGEST_PAGE,

@@ -27,20 +27,24 @@ MAX_LINKS = 200_000
 MAX_WORKFLOW_BYTES = 64 * 1024 * 1024
 MAX_FILE_BYTES = 16 * 1024 * 1024
 
-_NAME = re.compile(r"[\w-]{1,200}")
+STEP_NAME = re.compile(r"[\w-]{1,200}")
+NOT_OF_A_STEP = {"key", "on_existing"}
+DEFAULT_KEYS = {"connection", *Options.model_fields} - {"after", "name", *NOT_OF_A_STEP}
+
 _SHAPE = "a workflow is one object, with name, steps and perhaps params and defaults"
 _TYPED_KEY = f'"{TYPED}":'
-_NO_DEFAULTS = {"after", "name", "key", "on_existing"}
 # These come as text from a parameter, and from YAML such as `yes`, `+5` or `1.50`.
 _TYPED_OPTIONS: dict[str, Any] = {
     name: field.annotation for name, field in FanOutOptions.model_fields.items() if Strict() in field.metadata
 }
 
 
-class _Top(Table):
+class Top(Table):
     name: str = Field(min_length=1, max_length=250)
     params: dict[str, Any] | None = None
+    """Each parameter's default, or null if it must be given."""
     defaults: dict[str, Any] | None = None
+    """Options for every step, `connection` among them."""
     warn_after: Any = None
     deadline: Any = None
     on_end: Any = None
@@ -167,7 +171,7 @@ def _definition(content: Mapping[str, Any], folder: Path | None) -> Definition:
     if isinstance(content.get("params"), list):
         raise InvalidSpec("params is an object, not a list. Give each a default or null, as `day: null`")
     try:
-        top = _Top.model_validate(dict(content))
+        top = Top.model_validate(dict(content))
     except ValidationError as error:
         raise InvalidSpec(f"wrong workflow: {explain(error)}") from None
     if "${params." in top.name:
@@ -175,9 +179,8 @@ def _definition(content: Mapping[str, Any], folder: Path | None) -> Definition:
     if not 0 < len(top.steps) <= MAX_STEPS:
         raise InvalidSpec(f"a workflow has from 1 to {MAX_STEPS:,} steps, and this has {len(top.steps):,}")
     defaults, spec_in = top.defaults or {}, cache(partial(_read_spec_file, folder))
-    allowed = {"connection", *Options.model_fields} - _NO_DEFAULTS
-    for option in sorted(defaults.keys() - allowed):
-        raise InvalidSpec(f"defaults takes no {option[:200]!r}. {suggest(option, allowed)}")
+    for option in sorted(defaults.keys() - DEFAULT_KEYS):
+        raise InvalidSpec(f"defaults takes no {option[:200]!r}. {suggest(option, DEFAULT_KEYS)}")
     steps, links = {}, 0
     for name, table in top.steps.items():
         try:
@@ -228,7 +231,7 @@ def _read_spec_file(folder: Path | None, file: str) -> Json:
 
 
 def _step(name: str, table: Json, known: Mapping[str, Any]) -> Step:
-    if not _NAME.fullmatch(name):
+    if not STEP_NAME.fullmatch(name):
         raise InvalidSpec("a step's name has up to 200 letters, digits, hyphens and underscores")
     for needed in ("connection", "spec"):
         if table.get(needed) is None:
@@ -237,7 +240,7 @@ def _step(name: str, table: Json, known: Mapping[str, Any]) -> Step:
         raise InvalidSpec("connection must be the name of one. Put it in quotes")
     options = dict(table)
     connection, spec, after = options.pop("connection"), options.pop("spec"), options.pop("after", None)
-    for option in options.keys() & {"key", "on_existing"}:
+    for option in options.keys() & NOT_OF_A_STEP:
         raise InvalidSpec(f"a step takes no {option}. Submit the whole workflow with a key")
     for option in options.keys() & {"depends_on", "dependencies", "needs", "requires", "upstream"}:
         raise InvalidSpec(f"unknown key {option!r}. Did you mean 'after'?")

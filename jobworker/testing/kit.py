@@ -19,6 +19,7 @@ from jobworker.job import DurationLike, Json, OptionValues, Record, moment
 from jobworker.operations.verbs.job import JobView
 from jobworker.settings import seconds
 from jobworker.settings.selection import Selection
+from jobworker.spec.for_each import FanOutOptions
 from jobworker.spec.options import Options
 from jobworker.testing.outcomes import Outcome, success
 from jobworker.testing.services import OpenConfig
@@ -74,8 +75,9 @@ class Kit:
 
     @property
     def submitted(self) -> list[Submitted]:
-        """Each job once, oldest first, as it was first submitted."""
-        return list(self._intake.submitted.values())
+        """Each job once, oldest first, as it was first submitted. A step's items follow it."""
+        jobs = list(self._intake.submitted.values())
+        return [each for job in jobs for each in (job, *self._items_of(job))]
 
     @property
     def notifications(self) -> list[Record]:
@@ -154,6 +156,10 @@ class Kit:
                 + _nearest(compared)
             )
         return [self.client.get(job.id) for job in matches]
+
+    def _items_of(self, step: Submitted) -> list[Submitted]:
+        found = self.client.get_many([step.id]) if isinstance(step.options, FanOutOptions) else []
+        return [replace(step, id=item.id, spec=item.spec) for job in found for item in job.items()]
 
     def _choose(self, connection: str, submission: Submission | None) -> Outcome:
         job = Submitted("", connection, {}, Options())

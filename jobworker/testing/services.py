@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import count
 from typing import Any
 
-from jobworker.backends.base import Backend, LogPage, Run, Status, Submission
+from jobworker.backends.base import Backend, Found, LogPage, Run, Status, Submission
 from jobworker.config import Config, plugins
 from jobworker.errors import Refused, UsageError
 from jobworker.job import Json, State
@@ -95,6 +95,10 @@ class _ScriptedBackend(Backend[ConnectionSettings]):
         run_id = next(self._services.run_ids)
         self._services.play(self._name, run_id, outcome)
         return Run(run_id, f"{self.settings.endpoint}/runs/{run_id}")
+
+    def find(self, submission: Submission) -> Found:
+        """After the clock has skipped, the engine suspects a restore, and looks for forgotten runs."""
+        return Found()
 
     def poll(self, run: Run) -> Status:
         scripted = self._scripted(run)

@@ -10,6 +10,7 @@ from jobworker.celery.broker.destinations import RUN
 from jobworker.http.links import job_page
 from jobworker.job import SKIPPED, Json, Record, State
 from jobworker.store.snapshot import Snapshot
+from jobworker.wording import with_workflow
 
 EVENT_OF_OUTCOME: dict[str, str] = {
     State.QUEUED: "received",
@@ -42,6 +43,8 @@ def event_fields(job: Record, web_url: str | None) -> Json:
     details = {
         "connection": job.connection,
         "key": job.key,
+        "workflow": job.workflow,
+        "step": job.step,
         "remote_id": job.remote_id,
         "url": job.url,
         "console": job_page(web_url, job.id),
@@ -51,7 +54,7 @@ def event_fields(job: Record, web_url: str | None) -> Json:
     return {
         "uuid": job.id,
         # Not the key: Flower's /metrics, which needs no login, keeps a series for each name in an event.
-        "name": job.name or RUN,
+        "name": with_workflow(job.name, job.workflow_name) or RUN,
         "args": job.connection,
         "kwargs": repr({name: value for name, value in details.items() if value}),
         "result": _status(job, Snapshot(job, {}).stalled_reason),
@@ -74,7 +77,7 @@ def row_of(snapshot: Snapshot, web_url: str | None, served: Container[str]) -> J
     kind = EVENT_OF_OUTCOME[job.outcome]
     next_attempt = job.attempt + (job.state == State.QUEUED)
     return event_fields(job, web_url) | {
-        "name": job.name or job.key or RUN,
+        "name": with_workflow(job.name, job.workflow_name) or job.key or RUN,
         "state": states.RETRY if kind == "received" and next_attempt > 1 else _STATE_OF_EVENT[kind],
         "result": _status(job, snapshot.stalled_reason, snapshot.waiting_for, job.connection in served),
         "timestamp": job.changed_at / 1000,

@@ -67,9 +67,15 @@ def doctor(
     raise typer.Exit(exit_status(findings))
 
 
-@commands.command(rich_help_panel=PANEL, epilog=examples("schema > jobworker.schema.json"))
-def schema() -> None:
+@commands.command(
+    rich_help_panel=PANEL,
+    epilog=examples("schema > jobworker.schema.json", "schema --workflow > workflow.schema.json"),
+)
+def schema(
+    workflow: Annotated[bool, Option("--workflow", help="Print that of a workflow's file instead.")] = False,
+) -> None:
     """Print the config's JSON Schema, with the installed plugins' keys."""
     from jobworker.cli.setup.schema import config_schema, installed_kinds
+    from jobworker.cli.setup.workflow_schema import workflow_schema
 
-    print(config_schema(installed_kinds()), end="")
+    print(workflow_schema() if workflow else config_schema(installed_kinds()), end="")

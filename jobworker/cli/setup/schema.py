@@ -19,7 +19,7 @@ SECTIONS: dict[plugins.Group, str] = {"backends": "connections", "sinks": "sinks
 _BOUNDS = {"gt": "exclusiveMinimum", "ge": "minimum"}
 
 
-class _AsWritten(GenerateJsonSchema):
+class AsWritten(GenerateJsonSchema):
     """Describes what a user writes in TOML, which has no null, and not what it is read into."""
 
     def generate_inner(self, schema: Any) -> JsonSchemaValue:
@@ -62,7 +62,7 @@ def _usable_kinds(group: plugins.Group) -> Iterator[str]:
 
 
 def table_schema(table: type[Table]) -> Json:
-    return table.model_json_schema(schema_generator=_AsWritten)
+    return table.model_json_schema(schema_generator=AsWritten)
 
 
 def config_schema(kinds: Iterable[str]) -> str:
@@ -78,7 +78,7 @@ def config_schema(kinds: Iterable[str]) -> str:
         *(table for by_kind in tables.values() for table in by_kind.values()),
     ]
     references, root = models_json_schema(
-        [(model, "validation") for model in models], schema_generator=_AsWritten
+        [(model, "validation") for model in models], schema_generator=AsWritten
     )
     definitions = root["$defs"]
 
@@ -103,7 +103,7 @@ def config_schema(kinds: Iterable[str]) -> str:
                 for kind, table in by_kind.items()
             ],
         }
-    dialect = {"$schema": _AsWritten.schema_dialect}
+    dialect = {"$schema": AsWritten.schema_dialect}
     return json.dumps(dialect | config | {"title": "jobworker.toml", "$defs": definitions}, indent=2) + "\n"
 
 

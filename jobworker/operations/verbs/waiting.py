@@ -15,6 +15,8 @@ from jobworker.store import Store
 
 # All jobs are read this often, since a connection can die silently, and a job can stall without a change.
 _LOOK_ANYWAY = 10.0
+# The counts of a fan-out's items move without a change of its step.
+_RECOUNT = 2.0
 # A wait for a job of hours should outlast a restart or a failover of Redis.
 _OUTAGE_PATIENCE, OUTAGE_PAUSE = 120.0, 0.5
 
@@ -58,8 +60,9 @@ class Watch:
             self.waiting[job.id].append(job)
         self._unended = dict.fromkeys(self.waiting)
         self._keeps_ended = False
-        self._shown: dict[str, tuple[int, str | None]] = {}
-        self._last_contact = self._looked_at_all = -math.inf
+        self._shown: dict[str, object] = {}
+        self._fanned_out: set[str] = set()
+        self._last_contact = self._looked_at_all = self._recounted = -math.inf
 
     def together(self) -> Self:
         """Follow also the jobs that have ended, which a retry may bring back, until all have at once."""
@@ -70,6 +73,8 @@ class Watch:
         """Read these jobs, or all when that is due, and give those that have news."""
         began = self._clock()
         at_all = began >= self._look_at_all_by
+        if began >= self._recounted + _RECOUNT:
+            changed, self._recounted = [*changed, *self._fanned_out.difference(changed)], began
         ids = [job_id for job_id in (self.waiting if at_all else changed) if job_id in self.waiting]
         snapshots = self.store.jobs.read(ids)
         if ids:
@@ -88,7 +93,11 @@ class Watch:
                 self._unended[job_id] = None
             for job in jobs:
                 job.update(snapshot)
-            seen = (snapshot.record.sequence, jobs[0].stalled_reason)
+            if snapshot.record.fans_out and snapshot.record.held_back:
+                self._fanned_out.add(job_id)
+            else:
+                self._fanned_out.discard(job_id)
+            seen = (snapshot.record.sequence, jobs[0].stalled_reason, snapshot.item_counts)
             if self._shown.get(job_id) != seen:
                 self._shown[job_id] = seen
                 yield from jobs
@@ -101,7 +110,8 @@ class Watch:
         """How long to listen before the next look. `WaitTimeout` after a last look at the deadline."""
         if self._looked_at_all >= self.deadline:
             raise WaitTimeout(f"gave up waiting: {self.unfinished}. Nothing was stopped.")
-        patience = max(self._look_at_all_by - self._clock(), 0)
+        recount_by = self._recounted + _RECOUNT if self._fanned_out else math.inf
+        patience = max(min(self._look_at_all_by, recount_by) - self._clock(), 0)
         return min(patience, CHECK_INTERVAL) if self._stand_in else patience
 
     def ride_out(self, outage: StoreUnavailable) -> None:

@@ -82,6 +82,8 @@ def _jobs_of(request: Request, form: ReportForm, report: Report, row: Row, state
         group = {"without": report.by}
     elif report.by.startswith("label:"):
         group = {"label": f"{report.by.removeprefix('label:')}={row.group}"}
+    elif report.by == "name" and "/" not in row.group:  # Steps of that name have rows of their own.
+        group = {"name": row.group, "without": "workflow"}
     else:
         group = {"failed_with" if report.by == "cause" else report.by: row.group}
     times = {"since": report.since, "until": report.until, "ended_since": report.ended_since}

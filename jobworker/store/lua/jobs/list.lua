@@ -117,10 +117,13 @@ local function had_the_run(attempt)
   return (not wanted or wanted[attempt.connection]) and holds(query.search, {attempt.remote_id or ''})
 end
 
+-- People are shown a step under its workflow's name.
+local function title_of(job)
+  return job.workflow_name and job.workflow_name .. '/' .. (job.name or '') or job.name
+end
+
 local function mentions(job, text)
-  -- The console and Slack show a step under its workflow's name.
-  local title = (job.workflow_name and job.workflow_name .. '/' or '') .. (job.name or '')
-  return holds(text, {job.id, title, job.key or '', job.remote_id or ''}) or has_cause(job, text)
+  return holds(text, {job.id, title_of(job) or '', job.key or '', job.remote_id or ''}) or has_cause(job, text)
     or any_attempt(job, text, had_the_run)
 end
 
@@ -131,8 +134,8 @@ local function failed_so(attempt)
 end
 
 local function lacks(job, group)
-  if group == 'name' then
-    return not job.name
+  if group == 'name' or group == 'workflow' then
+    return not job[group]
   end
   return not (parse(job.labels_json or '{}') or {})[group:sub(#'label:' + 1)]
 end
@@ -144,7 +147,8 @@ local function matches(job)
     end
   end
   return states[lib.records.outcome_of(job)] and (not wanted or wanted[job.connection])
-    and job.name == (query.name or job.name) and job.key == (query.key or job.key)
+    and (not query.name or query.name == job.name or query.name == title_of(job))
+    and job.key == (query.key or job.key)
     and (not query.ended_since or (job.ended_at or job.changed_at) >= query.ended_since)
     and (not query.search or mentions(job, query.search))
     and (not query.cause or has_cause(job, query.cause))
