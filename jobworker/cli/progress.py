@@ -112,6 +112,7 @@ class Board:
 
 
 def _tally(jobs: Sequence[Job]) -> Text:
-    states = Counter(job.outcome for job in jobs)
-    counts = (Text(f"{states[state]} {state}", COLOURS[state]) for state in OUTCOMES if states[state])
+    states = Counter(map(standing, jobs))
+    order = dict.fromkeys((*OUTCOMES, *states))
+    counts = (Text(f"{states[state]} {state}", COLOURS[state]) for state in order if states[state])
     return Text(f"{sum(job.state.ended for job in jobs)} of {len(jobs)} ended: ") + Text(", ").join(counts)

@@ -17,7 +17,7 @@ from jobworker.cli.text import counted, span, tell
 from jobworker.cli.views import show_json
 from jobworker.client import Job
 from jobworker.client.notes import full_note, note
-from jobworker.client.standing import failed_items, item_ranges, item_tally, standing
+from jobworker.client.standing import failed_items, item_ranges, item_tally, standing, urgency
 from jobworker.job import FAILURES
 from jobworker.operations.verbs.workflow import Workflow
 from jobworker.wording import abridged
@@ -26,7 +26,7 @@ FAN_OUT = "▣"
 
 # No line is cut in a pipe or a file.
 _NO_EDGE = 10_000
-_MOST_CAUSES, _MOST_ITEMS = 10, 3
+_MOST_CAUSES, _MOST_ITEMS, _MOST_COUNTS = 10, 3, 3
 _LONGEST_PARAMS, _LONGEST_NAME, _LONGEST_AFTER = 200, 40, 30
 _TITLES = ("state", "job", "started", "took", "note")
 _DOTS = {"skipped": "○", "asking": "?", "not_yet": "◔"}
@@ -70,15 +70,16 @@ class Drawing:
         title = f"{flow.name} ({flow.id}){params and ' with '}{params}: {flow.state}"
         console.print(plain(f"{title}, {flow.note}" if flow.note else title), Text(), sep="\n")
         console.print(self.table(flow.steps.values()))
-        failed = [job for job in flow.steps.values() if job.state in FAILURES or failed_items(job)]
-        for job in failed[:_MOST_CAUSES]:
+        told = [
+            job for job in flow.steps.values() if job.state in FAILURES or job.question or job.item_counts
+        ]
+        for job in sorted(told, key=urgency)[:_MOST_CAUSES]:
+            if redraws(console) or failed_items(job):  # A terminal's edge may have cut the notes.
+                console.print(Text("\n") + plain(f"{job.step}: {_in_full(job)}"))
             if count := failed_items(job):
-                console.print(Text("\n") + plain(f"{job.step}: {item_tally(job)}"))
                 for item in _page(job, None, 0, min(count, _MOST_ITEMS)):
                     console.print(plain(f"  {item.step} (job {short(item.id)}): {note(item)}"))
                 console.print(plain(f"  All of them: jobworker workflow items {short(flow.id)} {job.step}"))
-            elif redraws(console):  # Its edge may have cut the notes.
-                console.print(Text("\n") + plain(f"{job.step}: {note(job)}"))
 
     def table(self, jobs: Iterable[Job]) -> Columns:
         shown = {str(job.step): job for job in jobs}
@@ -111,7 +112,9 @@ class StepBoard(Board):
         super().update(job)
 
     def _table(self, jobs: Sequence[Job]) -> RenderableType:
-        return Group() if self._over else self._drawing.table(jobs)
+        if self._over:
+            return Group()
+        return Group(self._drawing.table(jobs), *_counts_under_way(jobs)[:_MOST_COUNTS])
 
 
 def show_items(step: Job, state: str | None, skip: int, limit: int, *, as_json: bool) -> None:
@@ -130,6 +133,15 @@ def show_items(step: Job, state: str | None, skip: int, limit: int, *, as_json: 
 
 def _page(step: Job, state: str | None, skip: int, limit: int) -> list[Job]:
     return [item for part in item_ranges(step, state, skip, limit) for item in step.items(*part)]
+
+
+def _in_full(job: Job) -> str:
+    return item_tally(job) if job.error_kind == "items" else full_note(job)
+
+
+def _counts_under_way(jobs: Sequence[Job]) -> list[Text]:
+    """On lines of their own, since a terminal's edge may cut the notes."""
+    return [plain(f"{job.step}: {item_tally(job)}") for job in jobs if standing(job) == "fanned_out"]
 
 
 def _dot(job: Job) -> str:

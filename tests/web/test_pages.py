@@ -13,7 +13,7 @@ import pytest
 
 from jobworker.backends.databricks import DatabricksBackend
 from jobworker.simulators.service import FOREVER, Plan
-from jobworker.web.pages.graph import BOX_HEIGHT, BOX_WIDTH, lay_out
+from jobworker.web.pages.graph import BOX_HEIGHT, lay_out
 from tests.support.waiting import eventually
 
 MARKUP = '"><img src=x onerror=alert(1)>'
@@ -280,7 +280,8 @@ def test_a_skipped_step_is_shown_as_skipped_and_never_as_cancelled(rig, site):
     assert Page(site, "/jobs?state=cancelled").jobs == []
 
 
-def test_a_workflow_too_large_to_draw_is_listed_in_pages(rig, site):
+def test_a_workflow_too_large_to_draw_is_listed_in_pages(rig, site, monkeypatch):
+    monkeypatch.setattr("jobworker.web.pages.graph.MOST_STEPS", 150)
     flow = rig.client.submit_workflow(workflow({f"step{number}": [] for number in range(151)}))
     first = Page(site, f"/workflows/{flow.id}")
     assert "too large to draw" in first.text
@@ -297,7 +298,7 @@ def test_in_a_graph_no_box_touches_another_or_hides_an_edge():
             after[step] = chance.sample(list(after), min(len(after), chance.randrange(4)))
         graph = lay_out(after)
         for (x, y), (other_x, other_y) in combinations(graph.boxes.values(), 2):
-            assert abs(x - other_x) > BOX_WIDTH or abs(y - other_y) > BOX_HEIGHT
+            assert abs(x - other_x) > graph.box_width or abs(y - other_y) > BOX_HEIGHT
         for edge in graph.edges:
             *passed, end = [(int(x), int(y)) for x, y in re.findall(r"(\d+) (\d+)(?=H|$)", edge.path)][1:]
             assert end == (graph.boxes[edge.target][0], graph.boxes[edge.target][1] + BOX_HEIGHT // 2)

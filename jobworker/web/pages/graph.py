@@ -6,9 +6,17 @@ from itertools import pairwise
 from statistics import fmean
 from typing import NamedTuple
 
-# A larger graph cannot be read anyway.
-MOST_STEPS, MOST_EDGES = 150, 600
-BOX_WIDTH, BOX_HEIGHT = 184, 56
+from rich.cells import cell_len
+
+from jobworker.wording import abridged
+
+MOST_STEPS, MOST_EDGES = 2000, 50_000
+BOX_HEIGHT = 64
+
+# Past so many pieces of line, each from one column to the next, none could be followed.
+_MOST_CURVES = 3000
+# Names are in a font of fixed width. With 34 characters, a box still fits on a phone.
+_LONGEST_NAME, _CHARACTER_WIDTH, _PADDING, _NARROWEST = 34, 8, 28, 208
 
 _COLUMN_GAP, _ROW_GAP, _MARGIN = 56, 18, 6
 
@@ -26,9 +34,12 @@ class Edge(NamedTuple):
 class Graph(NamedTuple):
     width: int
     height: int
+    box_width: int
+    labels: dict[str, str]
     boxes: dict[str, tuple[int, int]]
     """Each step's top left corner."""
-    edges: list[Edge]
+    edges: list[Edge] | None
+    """`None` if they are too many. The browser then draws those of one step at a time."""
 
 
 def lay_out(after: Mapping[str, Sequence[str]]) -> Graph | None:
@@ -38,25 +49,31 @@ def lay_out(after: Mapping[str, Sequence[str]]) -> Graph | None:
     columns: dict[str, int] = {}
     for step, earlier in after.items():
         columns[step] = max((columns[each] + 1 for each in earlier), default=0)
+    has_lines = sum(columns[step] - columns[each] for step in after for each in after[step]) <= _MOST_CURVES
     # An edge that skips columns gets a lane in each, or it would seem to come from the boxes that it crosses.
-    courses = {
-        (source, step): [
-            *((source, at) for at in range(columns[source], columns[step])),
-            (step, columns[step]),
-        ]
-        for step, earlier in after.items()
-        for source in earlier
-    }
+    courses = {}
+    for step, earlier in after.items():
+        for source in earlier:
+            lanes = range(columns[source] + 1, columns[step]) if has_lines else ()
+            courses[source, step] = [
+                *((source, at) for at in (columns[source], *lanes)),
+                (step, columns[step]),
+            ]
     feeders: dict[_Place, set[_Place]] = {place: set() for place in columns.items()}
     for course in courses.values():
         for left, right in pairwise(course):
             feeders.setdefault(right, set()).add(left)
     middles, height = _stack(feeders, columns)
+    labels = abridged(after, _LONGEST_NAME)
+    width = max(_NARROWEST, _PADDING + _CHARACTER_WIDTH * max(map(cell_len, labels.values())))
+    edges = (Edge(*ends, _path(course, middles, width)) for ends, course in courses.items())
     return Graph(
-        width=_left(max(columns.values())) + BOX_WIDTH + _MARGIN,
+        width=_left(max(columns.values()), width) + width + _MARGIN,
         height=height,
-        boxes={step: (_left(at), middles[step, at] - BOX_HEIGHT // 2) for step, at in columns.items()},
-        edges=[Edge(*ends, _path(course, middles)) for ends, course in courses.items()],
+        box_width=width,
+        labels=labels,
+        boxes={step: (_left(at, width), middles[step, at] - BOX_HEIGHT // 2) for step, at in columns.items()},
+        edges=list(edges) if has_lines else None,
     )
 
 
@@ -79,15 +96,16 @@ def _stack(
     return middles, tallest
 
 
-def _left(column: int) -> int:
-    return _MARGIN + column * (BOX_WIDTH + _COLUMN_GAP)
+def _left(column: int, box_width: int) -> int:
+    return _MARGIN + column * (box_width + _COLUMN_GAP)
 
 
-def _path(course: Sequence[_Place], middles: Mapping[_Place, int]) -> str:
+def _path(course: Sequence[_Place], middles: Mapping[_Place, int], box_width: int) -> str:
     curves = []
     for left, right in pairwise(course):
-        x, bend = _left(right[1]), _left(right[1]) - _COLUMN_GAP // 2
+        x = _left(right[1], box_width)
+        bend = x - _COLUMN_GAP // 2
         curves.append(
             f"H{x - _COLUMN_GAP}C{bend} {middles[left]} {bend} {middles[right]} {x} {middles[right]}"
         )
-    return f"M{_left(course[0][1]) + BOX_WIDTH} {middles[course[0]]}" + "".join(curves)
+    return f"M{_left(course[0][1], box_width) + box_width} {middles[course[0]]}" + "".join(curves)

@@ -1,5 +1,7 @@
 """The list of jobs, and a job's own page with its buttons."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
@@ -8,7 +10,9 @@ from fastapi.responses import JSONResponse, Response
 from pydantic import Field
 
 from jobworker.client.async_job import AsyncJob
-from jobworker.errors import InvalidOption, JobNotFound, ScriptError
+from jobworker.client.async_workflow import AsyncWorkflow
+from jobworker.client.standing import item_ranges
+from jobworker.errors import InvalidOption, JobNotFound, ScriptError, WorkflowNotFound
 from jobworker.http.links import job_path
 from jobworker.job import OUTCOMES, SKIPPED, State
 from jobworker.store.stats import LimitStats
@@ -20,11 +24,16 @@ from jobworker.web.parameters import Allowed, Id, JobQuery
 
 router = APIRouter(prefix="/jobs")
 
-_MOST_UPSTREAM, _MOST_DOWNSTREAM = 10, 50
+_MOST_UPSTREAM, _MOST_DOWNSTREAM, _ITEMS_A_PAGE = 10, 50, 50
 
 
 class JobForm(JobQuery, Form):
     limit: int = Field(50, ge=1, le=500)
+
+
+class ItemForm(Form):
+    state: State | None = None
+    skip: int = Field(0, ge=0)
 
 
 @router.get("")
@@ -45,7 +54,13 @@ async def show_jobs(
 
 
 @router.get("/{id}")
-async def show_job(request: Request, allowed: Allowed, id: Id, attempt: int | None = None) -> Response:
+async def show_job(
+    request: Request,
+    allowed: Allowed,
+    id: Id,
+    form: Annotated[ItemForm, Depends(ItemForm.read)],
+    attempt: int | None = None,
+) -> Response:
     """`attempt` says whose log to show."""
     try:
         job = await allowed.job(id)
@@ -58,9 +73,16 @@ async def show_job(request: Request, allowed: Allowed, id: Id, attempt: int | No
         after, damage = list((await job.after()).values()), []
     except ScriptError as error:  # The rest of the page is then needed most.
         after, damage = [], [str(error)]
+    upstream = await allowed.jobs_among(after[:_MOST_UPSTREAM])
+    others = [each for each in after[:_MOST_UPSTREAM] if each not in {found.id for found in upstream}]
+    ranges, end = item_ranges(job, form.state, form.skip, _ITEMS_A_PAGE), form.skip + _ITEMS_A_PAGE
     return render(
         request,
         "job",
+        form=form,
+        items=[item for part in ranges for item in await job.items(*part)],
+        more_items=end if any(item_ranges(job, form.state, end, 1)) else None,
+        workflow_stops=any(each.cancel_requested for each in await _workflows(allowed, [job.workflow])),
         job=job,
         history=await job.history(),
         attempts=attempts,
@@ -69,7 +91,8 @@ async def show_job(request: Request, allowed: Allowed, id: Id, attempt: int | No
         strays=await allowed.strays(job),
         outputs=await job.outputs(),
         damage=damage,
-        upstream=await allowed.jobs_among(after[:_MOST_UPSTREAM]),
+        upstream=upstream,
+        upstream_workflows=await _workflows(allowed, others),
         more_upstream=len(after[_MOST_UPSTREAM:]),
         downstream=await allowed.downstream(job, _MOST_DOWNSTREAM) if job.state.ended else [],
         limit=await _limit_ahead(allowed, job),
@@ -127,6 +150,15 @@ async def _count(
     if cursor and len(jobs) == form.limit:
         jobs, cursor = await allowed.jobs(MOST_JOBS, **filters)
     return len(jobs), not cursor
+
+
+async def _workflows(allowed: Operations, ids: Iterable[str | None]) -> list[AsyncWorkflow]:
+    """Without those that are gone, or hidden from the caller."""
+    found = []
+    for workflow_id in filter(None, ids):
+        with suppress(WorkflowNotFound):
+            found.append(await allowed.workflow(workflow_id))
+    return found
 
 
 async def _named_exactly(allowed: Operations, text: str, limit: int) -> list[AsyncJob]:

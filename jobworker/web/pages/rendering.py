@@ -14,12 +14,11 @@ from fastapi.responses import HTMLResponse, RedirectResponse
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from jobworker.client import notes
+from jobworker.client import notes, standing
 from jobworker.client.report import causes_of
 from jobworker.http.links import is_web_address, job_path, workflow_path
 from jobworker.job import OUTCOMES
 from jobworker.operations.verbs import VERBS, Verb
-from jobworker.operations.verbs.job import JobView
 from jobworker.redaction import printable, without_colours
 from jobworker.web.guard import route_path
 from jobworker.web.pages.assets import VERSION
@@ -111,12 +110,6 @@ def _verb(name: str) -> Verb:
     return {f"{verb.addressed}.{verb.name}": verb for verb in VERBS.values()}[name]
 
 
-def _title(job: JobView, in_workflow: bool = False) -> str:
-    """Many workflows have a step of one name, so only their own pages leave the workflow's out."""
-    own = job.name or job.key or short(job.id)
-    return own if in_workflow or not job.workflow_name else f"{job.workflow_name}/{own}"
-
-
 _templates = Environment(
     loader=PackageLoader(__package__),
     autoescape=True,
@@ -132,16 +125,19 @@ _templates.filters |= {
     "attempt_error": notes.attempt_error,
     "causes_of": causes_of,
     "counted": counted,
+    "counts_worst_first": standing.counts_worst_first,
+    "failed_items": standing.failed_items,
     "full_note": notes.full_note,
     "headline": notes.headline,
     "job_path": job_path,
-    "job_title": _title,
+    "job_title": notes.title,
     "number": "{:,}".format,
     "pretty": partial(json.dumps, indent=2, ensure_ascii=False),
     "retry_policy": notes.retry_policy,
     "sentence": _sentence,
     "short": short,
     "span": span,
+    "standing": standing.standing,
     "utc": lambda time: time.astimezone(UTC),
     "workflow_path": workflow_path,
 }

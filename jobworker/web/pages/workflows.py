@@ -7,10 +7,12 @@ from fastapi import APIRouter, Depends, Request
 from fastapi.responses import Response
 from pydantic import Field
 
+from jobworker.client.async_job import AsyncJob
 from jobworker.client.async_workflow import AsyncWorkflow
+from jobworker.client.standing import urgency
 from jobworker.errors import InvalidOption
 from jobworker.http.links import workflow_path
-from jobworker.job import SKIPPED, State
+from jobworker.job import FAILURES, SKIPPED, State
 from jobworker.web.pages import graph
 from jobworker.web.pages.forms import Form
 from jobworker.web.pages.rendering import redirect, render
@@ -18,7 +20,18 @@ from jobworker.web.parameters import Allowed, Id, WorkflowQuery
 
 router = APIRouter(prefix="/workflows")
 
-_STEPS_A_PAGE = graph.MOST_STEPS
+_STEPS_A_PAGE = 150
+_SIGNS = {
+    "succeeded": "✓",
+    "failed": "✕",
+    "timed out": "!",
+    "cancelled": "-",
+    "skipped": "»",
+    "asking": "?",
+    "not yet": "◔",
+    "fanned out": "▣",
+    "running": "▸",
+}
 
 
 class WorkflowForm(WorkflowQuery, Form):
@@ -28,6 +41,8 @@ class WorkflowForm(WorkflowQuery, Form):
 class StepForm(Form):
     state: State | Literal["skipped"] | None = None
     skip: int = Field(0, ge=0)
+    step: str | None = None
+    """The one that the graph opens on."""
 
 
 @router.get("")
@@ -52,6 +67,7 @@ async def show_workflow(
         return redirect(request, workflow_path(workflow.id))
     steps = [job for job in workflow.jobs.values() if form.state in (None, job.outcome)]
     end = form.skip + _STEPS_A_PAGE
+    first = min(steps, key=urgency, default=None)
     return render(
         request,
         "workflow",
@@ -59,13 +75,26 @@ async def show_workflow(
         form=form,
         tally=_tally(workflow),
         graph=graph.lay_out(workflow.after),
-        box=(graph.BOX_WIDTH, graph.BOX_HEIGHT),
+        box_height=graph.BOX_HEIGHT,
+        signs=_SIGNS,
+        opening=form.step
+        if form.step in workflow.after
+        else first.step
+        if first
+        else next(iter(workflow.after), ""),
+        urgent=first.step if first and first.state != State.SUCCEEDED and not first.skipped else None,
+        ended_badly=any(_can_be_retried(job) for job in workflow.jobs.values()),
         steps=steps[form.skip : end],
         more=end if steps[end:] else None,
         unserved=await allowed.unserved(workflow.jobs.values()),
         unstoppable=allowed.unstoppable(workflow.jobs.values()),
         may_be_alive=[job.step for job in workflow.jobs.values() if job.run_may_be_alive],
     )
+
+
+def _can_be_retried(step: AsyncJob) -> bool:
+    """A fan-out's items can be, while others still run."""
+    return not {step.outcome, *(step.item_counts or ())}.isdisjoint((*FAILURES, State.CANCELLED))
 
 
 def _tally(workflow: AsyncWorkflow) -> dict[str, int]:

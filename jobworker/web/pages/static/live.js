@@ -55,7 +55,7 @@ function update(old, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
-  if (!old.matches("[data-part], [data-log]")) updateChildren(old, fresh);
+  if (!old.matches("[data-part], [data-log], [data-drawn]")) updateChildren(old, fresh);
 }
 
 // A question must not change while it is being answered.
