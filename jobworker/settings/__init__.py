@@ -33,7 +33,7 @@ from jobworker.settings.secret_command import CachedOutput, Command, output_of
 from jobworker.settings.selection import Selection
 
 _UNITS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-_DURATION = re.compile(r"(\d+(?:_\d+)*(?:\.\d+)?)\s*(ms|s|m|h|d|w)?")
+DURATION = re.compile(r"(\d+(?:_\d+)*(?:\.\d+)?)\s*(ms|s|m|h|d|w)?")
 _TEN_YEARS = 3650 * 86400
 
 
@@ -44,7 +44,7 @@ def seconds(duration: object) -> float:
         value = duration.total_seconds()
     elif isinstance(duration, int | float) and not isinstance(duration, bool):
         value = duration
-    elif isinstance(duration, str) and (match := _DURATION.fullmatch(duration.strip())):
+    elif isinstance(duration, str) and (match := DURATION.fullmatch(duration.strip())):
         value = float(match[1]) * _UNITS[match[2] or "s"]
     if value is None or not 0 <= value <= _TEN_YEARS:
         raise ValueError(

@@ -190,6 +190,11 @@ class Workflows(Subject):
     def read(self, workflow_id: str) -> WorkflowSnapshot | None:
         return self._with_jobs(self._read_workflow(id=workflow_id))
 
+    def is_stopping(self, workflow_id: str) -> bool:
+        """Whether a cancel or its deadline is stopping it. None of its jobs is read."""
+        stored = self._read_workflow(id=workflow_id)
+        return bool(stored and stored.stop)
+
     def find(self, key: str) -> WorkflowSnapshot | None:
         stored = self._read_workflow(key=key)
         if stored and stored.shares_key:

@@ -28,6 +28,7 @@ _STRIDE_MS = 10
 _PACE = {"poll_interval": _STRIDE_MS / 1000, "rate_limit": 1}
 _MOST_IDLE_WAITS = 1000
 _MOST_QUIET_STRIDES = 1000
+_MOST_POKES, _WEEK_MS = 200, 7 * 86_400_000
 
 
 class _Recorder(Sink[SinkSettings]):
@@ -104,13 +105,16 @@ class World:
         if deadline == math.inf or self._idle_waits > _MOST_IDLE_WAITS:
             raise AssertionError(
                 f"this wait would never end: {unfinished}, and nothing is left to happen. Script an "
-                "ending, call kit.finish(job) first, or give the wait a timeout."
+                "ending, call kit.finish(job) or answer its question first, or give the wait a timeout."
             )
         self.skip_to(deadline + 1)
 
     def stride(self, until: float) -> bool:
         """Do what is due, or else skip to what is next. False if nothing more happens by `until`."""
+        known = len(self.changes)
         if self._do_what_is_due():
+            if until == math.inf:
+                _check_pokes(self.changes[known:])
             self._idle_waits = 0
             return True
         upcoming = self.next_event()
@@ -179,6 +183,16 @@ class World:
 
     def _send(self, wake: Wake) -> None:
         self._wakes.append((self.now + wake.countdown_ms, wake))
+
+
+def _check_pokes(changes: Iterable[Record]) -> None:
+    """A week of pokes would take minutes, and look like a test that hangs."""
+    for job in changes:
+        if job.poke_interval and job.attempt > _MOST_POKES and (job.deadline or 0) >= _WEEK_MS:
+            raise AssertionError(
+                f"the sensor {job.name or job.id} has failed {_MOST_POKES} pokes, and may go on for days. "
+                "Script a success, give it a shorter deadline, or use kit.advance(duration)."
+            )
 
 
 class MovingWatch(Watch):

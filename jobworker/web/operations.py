@@ -160,6 +160,18 @@ class Operations:
             raise WorkflowNotFound.named(workflow_id)
         return workflow
 
+    async def workflows_among(self, ids: Iterable[str]) -> list[AsyncWorkflow]:
+        """Without those that are gone, or hidden from the caller."""
+        found = []
+        for workflow_id in ids:
+            with suppress(WorkflowNotFound):
+                found.append(await self.workflow(workflow_id))
+        return found
+
+    async def workflow_is_stopping(self, job: AsyncJob) -> bool:
+        workflows = self._client.store.workflows
+        return job.workflow is not None and await _checks.run(workflows.is_stopping, job.workflow)
+
     async def workflow_starting(self, prefix: str) -> AsyncWorkflow:
         """By its whole id, or by the start of it. Workflows have no index by id."""
         with suppress(WorkflowNotFound):

@@ -44,3 +44,14 @@ def test_time_that_is_skipped_is_not_taken_for_a_restore(kit, flow, caplog):
     kit.drain()
     assert (flow.refresh().state, "restored" in caplog.text) == ("failed", False)
     assert not any(job.run_may_be_alive for job in flow.jobs.values())
+
+
+def test_a_wait_that_cannot_end_says_what_to_do(kit, monkeypatch):
+    monkeypatch.setattr("jobworker.testing.world._MOST_POKES", 5)
+    with pytest.raises(AssertionError, match=r"approval: Go.*answer its question"):
+        kit.client.submit("etl", {}, approval="Go?").wait()
+    kit.script("etl", failure())
+    assert kit.client.submit("etl", {}, poke_interval="1m", deadline="10m").wait().state == "timed_out"
+    kit.client.submit("etl", {}, poke_interval="1m", name="file")
+    with pytest.raises(AssertionError, match="the sensor file has failed 5 pokes"):
+        kit.drain()

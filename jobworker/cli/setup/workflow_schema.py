@@ -7,7 +7,7 @@ from pydantic.json_schema import JsonSchemaValue
 
 from jobworker.cli.setup.schema import AsWritten
 from jobworker.job import Json
-from jobworker.settings import _DURATION, seconds
+from jobworker.settings import DURATION, seconds
 from jobworker.spec.for_each import FanOutOptions
 from jobworker.spec.workflow import DEFAULT_KEYS, MAX_STEPS, NOT_OF_A_STEP, STEP_NAME, Top
 
@@ -32,7 +32,7 @@ _OWN_KEYS: Json = {
 class _InAWorkflow(AsWritten):
     def function_before_schema(self, schema: Any) -> JsonSchemaValue:
         if schema["function"]["function"] is seconds:
-            return {"type": ["number", "string"], "minimum": 0, "pattern": rf"^\s*{_DURATION.pattern}\s*$"}
+            return {"type": ["number", "string"], "minimum": 0, "pattern": rf"^\s*{DURATION.pattern}\s*$"}
         return super().function_before_schema(schema)
 
 

@@ -1,7 +1,5 @@
 """The list of jobs, and a job's own page with its buttons."""
 
-from collections.abc import Iterable
-from contextlib import suppress
 from typing import Annotated, Any
 from urllib.parse import urlencode
 
@@ -10,9 +8,8 @@ from fastapi.responses import JSONResponse, Response
 from pydantic import Field
 
 from jobworker.client.async_job import AsyncJob
-from jobworker.client.async_workflow import AsyncWorkflow
 from jobworker.client.standing import item_ranges
-from jobworker.errors import InvalidOption, JobNotFound, ScriptError, WorkflowNotFound
+from jobworker.errors import InvalidOption, JobNotFound, ScriptError
 from jobworker.http.links import job_path
 from jobworker.job import OUTCOMES, SKIPPED, State
 from jobworker.store.stats import LimitStats
@@ -82,7 +79,7 @@ async def show_job(
         form=form,
         items=[item for part in ranges for item in await job.items(*part)],
         more_items=end if any(item_ranges(job, form.state, end, 1)) else None,
-        workflow_stops=any(each.cancel_requested for each in await _workflows(allowed, [job.workflow])),
+        workflow_stops=await allowed.workflow_is_stopping(job),
         job=job,
         history=await job.history(),
         attempts=attempts,
@@ -92,7 +89,7 @@ async def show_job(
         outputs=await job.outputs(),
         damage=damage,
         upstream=upstream,
-        upstream_workflows=await _workflows(allowed, others),
+        upstream_workflows=await allowed.workflows_among(others),
         more_upstream=len(after[_MOST_UPSTREAM:]),
         downstream=await allowed.downstream(job, _MOST_DOWNSTREAM) if job.state.ended else [],
         limit=await _limit_ahead(allowed, job),
@@ -150,15 +147,6 @@ async def _count(
     if cursor and len(jobs) == form.limit:
         jobs, cursor = await allowed.jobs(MOST_JOBS, **filters)
     return len(jobs), not cursor
-
-
-async def _workflows(allowed: Operations, ids: Iterable[str | None]) -> list[AsyncWorkflow]:
-    """Without those that are gone, or hidden from the caller."""
-    found = []
-    for workflow_id in filter(None, ids):
-        with suppress(WorkflowNotFound):
-            found.append(await allowed.workflow(workflow_id))
-    return found
 
 
 async def _named_exactly(allowed: Operations, text: str, limit: int) -> list[AsyncJob]:
