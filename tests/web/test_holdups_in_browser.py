@@ -1,5 +1,7 @@
 """Each holdup is ended in Chromium, on a phone."""
 
+import json
+
 import pytest
 from playwright.sync_api import expect
 
@@ -23,6 +25,8 @@ def answer(page, place, button, yes, **fields):  # noqa: F811
     """Presses a button, fills in its question and says yes."""
     page.locator(place).get_by_role("button", name=button, exact=True).click()
     question = page.get_by_role("dialog")
+    for summary in question.locator("summary").all():
+        summary.click()
     for name, value in fields.items():
         field = question.locator(f"[name={name}]")
         field.check() if value is True else field.fill(value)
@@ -57,6 +61,10 @@ def test_a_job_is_freed_from_a_pause_and_a_limit_and_then_given_up(phone, rig, s
     expect(state).to_have_text("running")
     answer(phone, "#job", "Abandon", "Abandon the job")
     expect(state).to_have_text("failed")
+    answer(phone, "#job", "Retry", "Retry the job", spec=json.dumps(databricks.spec("mended")))
+    expect(state).to_have_text("running")
+    assert client.get(job.id).spec == databricks.spec("mended")
+    job.abandon()
     answer(phone, "#job", "Mark succeeded", "Mark it succeeded", outputs='{"rows": 3}', force=True)
     expect(phone.locator("#outputs")).to_contain_text('"rows": 3')
 
@@ -71,7 +79,7 @@ def test_a_job_is_freed_from_a_pause_and_a_limit_and_then_given_up(phone, rig, s
     phone.goto(site.url)
     answer(phone, "#connection-ml", "Attach", "Attach the run", remote_id="theirs")
     expect(state).to_have_text("succeeded")
-    assert [each.by for each in client.audit()] == ["admin"] * 9
+    assert len(client.audit(by="admin")) == 10
 
 
 def test_a_sink_is_unblocked_and_what_was_removed_is_forgotten(phone, rig, serve, receiver):

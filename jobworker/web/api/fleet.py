@@ -88,7 +88,7 @@ async def list_strays(allowed: Allowed) -> Response:
 @router.get("/report", response_model=models.Report)
 async def get_report(allowed: Allowed, query: Annotated[ReportQuery, Query()]) -> Response:
     """Sums of the jobs that match, over all their attempts."""
-    filters = query.filters() | {"by": query.by, "every": query.every or None}
+    filters: Json = query.filters() | {"by": query.by, "every": query.every or None}
     return JSONResponse((await allowed.report(**filters)).as_dict())
 
 
