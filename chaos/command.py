@@ -10,6 +10,8 @@ import sys
 import time
 
 JOURNAL, TRIAL_LOCK = "journal", "trial.lock"
+INPUT, OUTPUTS = "CHAOS_INPUT", "CHAOS_OUTPUTS"
+"""The variables of a workflow's step: one line to note in the journal, and what to return."""
 HELPERS = {"none": 9, "plain": 1, "in a group of its own": 1, "deaf to SIGTERM": 1}
 """The background process that a command starts and never ends, with the odds of each."""
 
@@ -48,7 +50,7 @@ def main(name: str, helper: str, *plans: str) -> None:
     """Each attempt has a plan, such as "failed 2.5"."""
     outcome, seconds = plans[min(int(os.environ["JOBWORKER_ATTEMPT"]), len(plans)) - 1].split()
     run = Run(name)
-    run.note("started")
+    run.note(f"started {os.environ.get(INPUT, '')}")
     if helper != "none" and not os.fork():
         if helper == "in a group of its own":  # as under `timeout`
             os.setpgid(0, 0)
@@ -56,6 +58,9 @@ def main(name: str, helper: str, *plans: str) -> None:
             signal.signal(signal.SIGTERM, signal.SIG_IGN)
         run.live(float("inf"))
     run.live(float(seconds))
+    if OUTPUTS in os.environ:
+        file = os.open(os.environ["JOBWORKER_OUTPUTS"], os.O_WRONLY | os.O_CREAT, 0o600)
+        os.write(file, os.environ[OUTPUTS].encode())
     run.note(outcome)
     sys.exit(outcome != "succeeded")
 

@@ -8,7 +8,7 @@ from functools import cached_property
 
 from chaos.cluster import Cluster
 from chaos.machine import Machine
-from chaos.scenario import WITHOUT_LOOKUP, Order, plans_of
+from chaos.scenario import WITHOUT_LOOKUP, Order, WorkflowOrder, plans_of
 from jobworker.job import Json, mark_of
 from jobworker.simulators.server import Request
 from jobworker.simulators.service import ServiceSimulator, SimulatedRun
@@ -47,11 +47,15 @@ class Evidence:
     arrivals: Sequence[float] = ()
     """When each event arrived."""
     accepted_at: Mapping[str, float] = field(default_factory=dict)
-    refused: Sequence[Order] = ()
+    refused: Sequence[Order | WorkflowOrder] = ()
     replayed: Sequence[Json] = ()
     """What arrived once the poison was lifted and the dead letters were replayed."""
     objects_left: Sequence[str] = ()
     """What is still on the cluster, long after its time."""
+    workflows: Mapping[str, WorkflowOrder] = field(default_factory=dict)
+    """By the id that `submit_workflow` returned."""
+    approved_at: Mapping[str, float] = field(default_factory=dict)
+    """When the owner set out to approve each workflow's question, by the workflow's id."""
     restore: Restore | None = None
     # What an operator is shown after a restore. No outside record can say this.
     strays: Collection[str] = ()
@@ -68,6 +72,15 @@ class Evidence:
 
     def runs_named(self, name: str) -> list[SimulatedRun]:
         return self._runs[name]
+
+    def runs_under(self, workflow: WorkflowOrder) -> dict[str, list[SimulatedRun]]:
+        """By step or item, oldest first."""
+        prefix = f"{workflow.name}/"
+        return {
+            name.removeprefix(prefix): sorted(runs, key=lambda run: run.created)
+            for name, runs in self._runs.items()
+            if name.startswith(prefix)
+        }
 
     def made_for(self, job_id: str, order: Order) -> list[SimulatedRun]:
         """Every run of its name, but for those with a forgotten job's mark, which are that job's alone."""

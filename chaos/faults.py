@@ -75,8 +75,9 @@ class Faults:
     def _upset_a_service(self, name: FaultName, variant: int) -> None:
         """The strikes go round each service's creates, and then round each service's calls of any kind."""
         # Each fault starts well away from the last, or in a short trial one would wait behind the other.
-        lap, place = divmod(variant + 5 * FAULT_NAMES.index(name), len(SERVICES))
-        service, on = self._world.services[SERVICES[place]], None if lap % 2 else "create"
+        names = self._scenario.services
+        lap, place = divmod(variant + 5 * FAULT_NAMES.index(name), len(names))
+        service, on = self._world.services[names[place]], None if lap % 2 else "create"
         # Slow calls outlast request_timeout. A slow request still arrives within settle_time.
         seconds = self._tick * (1 if name == "throttle" else 4)
         self._injected.append(

@@ -10,6 +10,7 @@ from chaos.night import may_start_at, over_a_limit, unfair_shares
 from chaos.pace import waits_of_healthy_jobs
 from chaos.poison import is_poison
 from chaos.scenario import Order, Wait, plans_of
+from chaos.workflows import breaches
 from jobworker.job import Json
 from jobworker.simulators.service import SimulatedRun
 
@@ -36,6 +37,10 @@ class Verdict:
     unfair_shares: list[str] = field(default_factory=list)
     """These are teams."""
     started_early: list[str] = field(default_factory=list)
+    unwanted_runs: list[str] = field(default_factory=list)
+    missing_runs: list[str] = field(default_factory=list)
+    wrong_inputs: list[str] = field(default_factory=list)
+    wrong_workflow_events: list[str] = field(default_factory=list)
     slow_to_start: list[str] = field(default_factory=list)
     slow_to_be_polled: list[str] = field(default_factory=list)
     slow_to_be_told: list[str] = field(default_factory=list)
@@ -62,6 +67,12 @@ def judge(evidence: Evidence, pace: Mapping[Wait, float] | None = None) -> Verdi
         verdict.duplicate_runs += [evidence.name(job_id, order)] * extra
     _judge_ids(verdict, [*evidence.events, *evidence.replayed])
     verdict.over_a_limit, verdict.unfair_shares = list(over_a_limit(evidence)), list(unfair_shares(evidence))
+    for workflow_id, workflow in evidence.workflows.items():
+        for finding, name in breaches(evidence, workflow_id, workflow):
+            getattr(verdict, finding).append(name)
+    steps = {event["subject"]: event["data"] for event in evidence.events if "workflow" in event["data"]}
+    for job_id, step in steps.items():
+        _judge_sequence(verdict, f"{step['workflow_name']}/{step['step']}", told[job_id], {})
     if pace:
         waits = waits_of_healthy_jobs(evidence)
         slow = {kind: [name for name, wait in waits[kind].items() if wait > pace[kind]] for kind in waits}
@@ -120,19 +131,23 @@ def _true_endings(order: Order, runs: Sequence[SimulatedRun]) -> set[str]:
 def _judge_events(
     verdict: Verdict, name: str, order: Order, told: dict[int, Json], replayed: dict[int, Json]
 ) -> None:
+    _judge_sequence(verdict, name, told, replayed)
+    letters = (event for number, event in replayed.items() if number not in told)
+    verdict.wrong_dead_letters += [name for event in letters if not is_poison(event, order)]
+
+
+def _judge_sequence(verdict: Verdict, name: str, told: dict[int, Json], replayed: dict[int, Json]) -> None:
     heard = told | replayed
     verdict.missed_events += [name] * (max(heard, default=0) - len(heard))
     if list(told) != sorted(told):
         verdict.events_out_of_order.append(name)
-    letters = (event for number, event in replayed.items() if number not in told)
-    verdict.wrong_dead_letters += [name for event in letters if not is_poison(event, order)]
 
 
 def _judge_ids(verdict: Verdict, events: Iterable[Json]) -> None:
     """A receiver drops repeats by id, so ids and changes must match one to one, undone changes too."""
     changes, ids = defaultdict(set), defaultdict(set)
     for event in events:
-        change = (event["subject"], event["data"]["sequence"], event["data"]["state"], event["time"])
+        change = (event["subject"], event["data"]["sequence"], event["type"], event["time"])
         changes[event["id"]].add(change)
         ids[change].add(event["id"])
     verdict.shared_event_ids = [event_id for event_id in changes if len(changes[event_id]) > 1]

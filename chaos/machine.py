@@ -3,6 +3,7 @@
 import fcntl
 import random
 import sys
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, cast
@@ -37,6 +38,9 @@ class Machine(ServiceSimulator):
         """It holds the name's script, since a command cannot ask for it."""
         plans = [f"{plan.outcome} {plan.duration}" for plan in self._scripts[name] or [self.plan]]
         [helper] = random.Random(name).choices(list(command.HELPERS), list(command.HELPERS.values()))
+        return self.command(name, plans, helper)
+
+    def command(self, name: str, plans: Sequence[str], helper: str = "none") -> Json:
         words = [sys.executable, "-IS", command.__file__, name, helper, *plans]
         return {"command": words, "cwd": str(self._folder)}
 
@@ -63,15 +67,17 @@ class Machine(ServiceSimulator):
         with self.lock:
             *lines, self._unread = (self._unread + self._journal.read()).split("\n")
             for line in lines:
-                self._take_note(*line.split())
+                self._take_note(*line.split(maxsplit=6))
 
-    def _take_note(self, name: str, job_id: str, attempt: str, began: str, at: str, word: str) -> None:
+    def _take_note(
+        self, name: str, job_id: str, attempt: str, began: str, at: str, word: str, given: str = ""
+    ) -> None:
         """A run lasts until the last sign of any of its processes. With no outcome, it was killed."""
         if word == "started":
             run_id = mark = mark_of(job_id, int(attempt))
             while run_id in self.runs:
                 run_id += "+"
-            run = SimulatedRun(run_id, name, mark, {}, Plan("cancelled"), created=float(began))
+            run = SimulatedRun(run_id, name, mark, {"input": given}, Plan("cancelled"), created=float(began))
             self.runs[run_id] = self._starts[job_id, attempt, began] = run
         run = self._starts[job_id, attempt, began]
         lived = FOREVER if word == "left" else float(at) - run.created

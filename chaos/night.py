@@ -2,7 +2,7 @@
 
 import math
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from chaos.evidence import Evidence
 from chaos.scenario import CUSTOMER_PLACES, WEIGHTS, WORKSPACE_PLACES, Order
@@ -19,11 +19,16 @@ def over_a_limit(evidence: Evidence) -> Iterator[str]:
             for bucket in _buckets_of(order):
                 buckets[bucket].append((run.created, run.ends, evidence.name(job_id, order)))
     for (_, places), runs in buckets.items():
-        endings: list[float] = []
-        for began, ends, name in sorted(runs):
-            endings = [*(end for end in endings if end > began), ends]
-            if len(endings) > places:
-                yield name
+        yield from over_capacity(runs, places)
+
+
+def over_capacity(runs: Iterable[tuple[float, float, str]], places: int) -> Iterator[str]:
+    """Each run is its start, its end and a name."""
+    endings: list[float] = []
+    for began, ends, name in sorted(runs):
+        endings = [*(end for end in endings if end > began), ends]
+        if len(endings) > places:
+            yield name
 
 
 def _buckets_of(order: Order) -> Iterator[tuple[str, int]]:

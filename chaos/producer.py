@@ -68,7 +68,7 @@ class Producer:
         self._world, self._subject, self._patience = world, subject, patience
         self._ids: dict[Order, str] = {}
         self._done: list[Callable[[], None]] = []
-        self._stopping = threading.Event()
+        self.stopping = threading.Event()
 
     def run(self, orders: list[Order], start: float) -> None:
         actions = [(order.at, partial(self._submit, order)) for order in orders]
@@ -77,8 +77,8 @@ class Producer:
         for order in orders:
             self._world.expect(order)
         for at, action in sorted(actions, key=lambda action: action[0]):
-            self._stopping.wait(start + at - time.monotonic())
-            self._insist(action)
+            self.stopping.wait(start + at - time.monotonic())
+            self.insist(action)
 
     def start_over(self, forgotten: Mapping[str, Order]) -> None:
         """After a restore, make every call again. A key that Redis still has must give the same job."""
@@ -88,10 +88,10 @@ class Producer:
                 self._world.expect(order)
             done, self._done = self._done, []
             for action in done:
-                self._insist(action)
+                self.insist(action)
 
     def stop(self) -> None:
-        self._stopping.set()
+        self.stopping.set()
 
     def _submit(self, order: Order) -> None:
         job_id = self._subject.submit(order, self._world.spec(order))
@@ -101,9 +101,9 @@ class Producer:
     def _cancel(self, order: Order) -> None:
         self._subject.cancel(self._ids[order])
 
-    def _insist(self, action: Callable[[], None]) -> None:
+    def insist(self, action: Callable[[], None]) -> None:
         deadline = time.monotonic() + self._patience
-        while not self._stopping.is_set():
+        while not self.stopping.is_set():
             try:
                 with self.held:
                     action()

@@ -23,11 +23,13 @@ def lines(scenario: Scenario, result: Result) -> Iterator[str]:
     yield ""
     if scenario.trial in ("storm", "night"):
         yield f"workers killed or frozen in the middle of a call: {result.hits['caught in a call']}"
+    if result.workflows:
+        yield f"workflows, whose steps are not counted among the jobs: {result.workflows}"
     if scenario.trial == "restore":
         yield f"jobs that Redis forgot, and that were submitted again: {result.forgotten}"
     yield f"processes that ended unasked: {result.crashes.total()}\n"
     for name, jobs in vars(result.verdict).items():
-        yield f"{name.replace('_', ' '):<20}{len(jobs):>8}  {', '.join(jobs[:3])}"
+        yield f"{name.replace('_', ' '):<22}{len(jobs):>6}  {', '.join(jobs[:3])}"
     if waits := ", ".join(f"{wait:.1f} s ({runs} runs)" for wait, runs in result.poll_waits):
         yield f"longest wait for a poll after a lone kill, against {scenario.poll_bound:g} s: {waits}"
     for kind, bound in (scenario.pace or {}).items():

@@ -3,18 +3,22 @@
 import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, get_args
 
 from jobworker.simulators.server import FAULT_NAMES
 from jobworker.simulators.service import FOREVER, Plan
 
 Trial = Literal["storm", "night", "neighbours", "restore", "full"]
 Fate = Literal["succeeds", "fails", "fails_once", "is_cancelled", "overruns", "misses_deadline"]
+WorkflowFate = Literal[
+    "approved", "follows", "retried", "marked", "cancelled", "rejected", "unanswered", "empty"
+]
 Poison = Literal["poison_create", "poison_poll", "poison_reply", "poison_event"]
 Wait = Literal["start", "poll", "telling"]
 Sabotage = Literal["lookup", "lease", "cleanup"]
 
 SERVICES = ("beast", "dlc", "databricks", "pipeline", "kubernetes", "shell")
+STORM_SERVICES = (*SERVICES, "http")
 UNSTOPPABLE = "beast"
 WITHOUT_LOOKUP = "databricks"
 QUEUE = "jobworker"
@@ -91,6 +95,19 @@ def plans_of(order: Order) -> list[Plan]:
 
 
 @dataclass(frozen=True)
+class WorkflowOrder:
+    """A workflow to submit."""
+
+    at: float
+    name: str
+    fate: WorkflowFate
+    durations: tuple[float, ...]
+    """How long each item of its fan-out runs. They differ, so that the items end out of order."""
+    after: str | None = None
+    """The name of an earlier workflow."""
+
+
+@dataclass(frozen=True)
 class Strike:
     at: float
     fault: str
@@ -106,12 +123,16 @@ class Scenario:
     seed: int = 1
     jobs: int = 10_000
     kills: int = 100
-    rounds: int = 2 * len(SERVICES)
+    rounds: int = 2 * len(STORM_SERVICES)
     """How often each fault of a service strikes. The others strike a third as often."""
     tick: float = 1.0
     faults: Sequence[str] = FAULTS
     plain: bool = False
     sabotage: Sabotage | None = None
+
+    @property
+    def services(self) -> Sequence[str]:
+        return STORM_SERVICES if self.trial == "storm" else SERVICES
 
     @property
     def lease(self) -> float:
@@ -155,7 +176,13 @@ class Scenario:
         fates = dice.choices(list(_FATES), list(_FATES.values()), k=self.jobs)
         gap = self.length / self.jobs
         orders = [
-            Order(number * gap, f"job-{number}", dice.choice(SERVICES), fate, dice.uniform(0, 5) * self.tick)
+            Order(
+                number * gap,
+                f"job-{number}",
+                dice.choice(self.services),
+                fate,
+                dice.uniform(0, 5) * self.tick,
+            )
             for number, fate in enumerate(fates)
         ]
         match self.trial:
@@ -170,6 +197,21 @@ class Scenario:
                     0, "", "beast", "is_cancelled", 0, delay=3600, padding=BALLAST_BYTES // _BALLAST_JOBS
                 )
                 orders += [replace(ballast, name=f"ballast-{number}") for number in range(_BALLAST_JOBS)]
+        return orders
+
+    def workflows(self) -> list[WorkflowOrder]:
+        """The night has each fate in turn. They are long, so all arrive in its first half."""
+        if self.trial != "night":
+            return []
+        dice, fates = random.Random(f"workflows {self.seed}"), get_args(WorkflowFate)
+        count = len(fates) * (1 + self.jobs // 500)
+        orders: list[WorkflowOrder] = []
+        for number in range(count):
+            fate, at = fates[number % len(fates)], number / count * self.length / 2
+            items = 0 if fate == "empty" else dice.randint(3, 6)
+            durations = tuple(dice.uniform(0, 3) * self.tick for _ in range(items))
+            after = orders[-1].name if fate == "follows" else None
+            orders.append(WorkflowOrder(at, f"{fate}-{number}", fate, durations, after))
         return orders
 
     def strikes(self) -> list[Strike]:

@@ -96,7 +96,7 @@ def _follow_the_clock_file() -> None:
 
 
 def _take_out_the_lookup() -> None:
-    for kind in ("beast", "pai-dlc", "pai-pipeline"):
+    for kind in ("beast", "pai-dlc", "pai-pipeline", "http"):
         patch.object(plugins.load("backends", kind), "find", lambda *_: Found()).start()
 
 

@@ -13,10 +13,11 @@ from chaos.faults import Faults
 from chaos.fleet import Fleet
 from chaos.judge import Verdict, judge
 from chaos.night import parts_of_the_starts
+from chaos.owner import Owner
 from chaos.pace import longest_wait_for_a_poll, waits_of_healthy_jobs
 from chaos.plain import Plain
 from chaos.producer import Jobworker, Producer, Subject
-from chaos.scenario import Scenario, Wait
+from chaos.scenario import Order, Scenario, Wait, WorkflowOrder
 from chaos.world import World
 from jobworker import Client
 
@@ -32,6 +33,7 @@ _CLEANUP_TICKS = 60
 class Result:
     verdict: Verdict
     accepted: int
+    workflows: int
     runs: int
     events: int
     poll_waits: list[tuple[float, int]]
@@ -59,6 +61,7 @@ def run_trial(scenario: Scenario, folder: Path) -> Result:
         patience = _PATIENCE_TICKS * scenario.tick
         producer = Producer(world, stack.enter_context(closing(subject)), patience)
         operator = stack.enter_context(Client(world.config()))
+        owner = Owner(scenario, world, operator, producer)
         faults = Faults(scenario, world, fleet, producer)
         threads = stack.enter_context(ThreadPoolExecutor(200))
         stack.callback(producer.stop)
@@ -87,6 +90,7 @@ def run_trial(scenario: Scenario, folder: Path) -> Result:
             faults.poison(orders)
         start = time.monotonic()
         work = [threads.submit(producer.run, orders, start)]
+        owning = threads.submit(owner.run, start, patience)
         for strike in scenario.strikes():
             wait_until(_after(start + strike.at))
             work.append(threads.submit(faults.strike, strike))
@@ -104,6 +108,8 @@ def run_trial(scenario: Scenario, folder: Path) -> Result:
         for service in services:
             service.heal()
         drain(producer.accepted, patience)
+        wait_until(owning.done)
+        owning.result()
         # A thawed worker's late calls are yet to come, and after a restore the search for runs.
         wait_until(_after(time.monotonic() + (_SETTLE_TICKS if faults.restore else 2) * scenario.tick))
         with world.receiver.lock:
@@ -117,16 +123,19 @@ def run_trial(scenario: Scenario, folder: Path) -> Result:
         fleet.stop()
         world.machine.end_runs()
 
-        accepted = set(producer.accepted.values())
+        ordered: list[Order | WorkflowOrder] = [*orders, *scenario.workflows()]
+        accepted = {*producer.accepted.values(), *owner.accepted.values()}
         evidence = Evidence(
             producer.accepted,
             services,
             events,
             world.receiver.arrivals,
             producer.accepted_at,
-            refused=[order for order in orders if order not in accepted],
+            refused=[order for order in ordered if order not in accepted],
             replayed=world.receiver.events[len(events) :] if poisoned else (),
             objects_left=objects_left,
+            workflows=owner.accepted,
+            approved_at=owner.approved_at,
             restore=faults.restore,
         )
         if faults.restore:
@@ -138,6 +147,7 @@ def run_trial(scenario: Scenario, folder: Path) -> Result:
         return Result(
             judge(evidence, scenario.pace),
             accepted=len(producer.accepted),
+            workflows=len(owner.accepted),
             runs=sum(len(service.runs) for service in services),
             events=len(world.receiver.events),
             poll_waits=[longest_wait_for_a_poll(services, kill) for kill in faults.calm_kills],

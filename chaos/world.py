@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from chaos.cluster import Cluster
+from chaos.described import DescribedService
 from chaos.machine import Machine
 from chaos.scenario import CUSTOMER_PLACES, WEIGHTS, WORKSPACE, WORKSPACE_PLACES, Order, Scenario, plans_of
 from chaos.sentinel import SentinelCluster
@@ -32,6 +33,8 @@ class World:
             "kubernetes": self.cluster,
             "shell": self.machine,
         }
+        if "http" in scenario.services:
+            self.services["http"] = stack.enter_context(DescribedService())
 
     def config(self) -> dict[str, Any]:
         tick = self._scenario.tick
@@ -49,6 +52,7 @@ class World:
         if self._scenario.trial == "night":
             for name in WORKSPACE:
                 config["connections"][name] |= {"fair_by": "team", "weights": WEIGHTS}
+            config["sinks"]["receiver"]["workflows"] = True
             shared = {"connections": list(WORKSPACE), "labels": {"cluster": "shared"}}
             config["limits"] = {
                 "workspace": shared | {"max_active": WORKSPACE_PLACES},

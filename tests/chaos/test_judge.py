@@ -20,6 +20,7 @@ ORDER = Order(0, "load", "databricks", "succeeds", 1)
 def event(number, state, second=0, id=None, job="id"):
     return {
         "id": id or f"{job}:{number}:{second}",
+        "type": f"jobworker.job.{state}",
         "subject": job,
         "time": timestamp(1000 * second),
         "data": {"sequence": number, "state": state},

@@ -41,6 +41,7 @@ def test_each_other_trial_hits_its_mark_and_breaks_no_promise(tmp_path, trial, f
     print(*lines(scenario, result), sep="\n")
 
     assert {name: jobs for name, jobs in result.verdict.broken.items() if not name.startswith("slow")} == {}
+    assert result.workflows == (8 if trial == "night" else 0)
     assert [fault for fault in faults if not result.hits[fault]] == []
 
 
