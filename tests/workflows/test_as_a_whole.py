@@ -49,6 +49,19 @@ def test_the_step_that_failed_first_is_blamed(kit):
     assert (event.step, event.failed_steps) == ("s1", 8)
 
 
+@pytest.mark.parametrize("stop", ["deadline", "cancel"])
+@pytest.mark.parametrize("holdup", [{"approval": "Go on?"}, {"for_each": [1]}], ids=["question", "fan-out"])
+def test_the_step_that_held_it_up_is_blamed_and_none_that_waited_behind_it(kit, holdup, stop):
+    kit.script("etl", running())
+    steps = {"first": step(**holdup)} | {f"s{number}": step("first", when="ended") for number in range(30)}
+    flow = kit.client.submit_workflow({"name": "night", "deadline": "1h", "steps": steps})
+    kit.advance("1m")
+    if stop == "cancel":
+        flow.cancel()
+    kit.advance("2h")
+    assert [event.step for event in kit.workflow_notifications if event.id == flow.id] == ["first"]
+
+
 def test_it_is_late_once_and_a_retry_starts_the_time_again(kit):
     kit.script("etl", failure(after="2h"), name="night load")
     flow = kit.client.submit_workflow(flow_of(warn_after="${params.wait}", params={"wait": "1h"}))

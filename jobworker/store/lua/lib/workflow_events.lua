@@ -7,13 +7,21 @@ local function guilt_of(job)
   return job.error_kind == 'upstream' and 0 or job.attempt == 0 and 1 or 2
 end
 
+-- Steps that never ran are often stopped together. A step is made before those that wait for it.
+local function comes_first(job, other)
+  if job.attempt == 0 then
+    return job.order < other.order
+  end
+  return job.changed_at < other.changed_at
+end
+
 -- Among the steps that ended worst, the first that did so of itself.
 local function step_to_blame(unsuccessful)
   local rank, blamed = first_score(unsuccessful), nil
   for _, id in ipairs(rank and call('ZRANGEBYSCORE', unsuccessful, rank, rank, 'LIMIT', 0, STEPS_COMPARED) or {}) do
     local job = lib.records.load(id)
     local lead = job and blamed and guilt_of(job) - guilt_of(blamed)
-    if job and (not blamed or lead > 0 or lead == 0 and job.changed_at < blamed.changed_at) then
+    if job and (not blamed or lead > 0 or lead == 0 and comes_first(job, blamed)) then
       blamed = job
     end
   end
