@@ -8,7 +8,7 @@ from typing import Any
 
 from jobworker.celery.broker.destinations import RUN
 from jobworker.celery.broker.queues import ROUTINE, wake_queue
-from jobworker.celery.broker.wake import TASK_OF_LANE, send_wake
+from jobworker.celery.broker.wake import TASK_OF_LANE, broker_connection, send_wake
 from jobworker.celery.compat.beat import sent_by_beat
 from jobworker.celery.errbacks import ERRBACK, run_errback
 from jobworker.celery.flower_hook import attach_to_flower
@@ -76,10 +76,14 @@ class _TickTask(HostedTask):
     def apply_async(self, *args: Any, **options: Any) -> Any:
         """The options are set here, since django-celery-beat drops most of those of a beat entry."""
         options |= {"queue": wake_queue(self.runtime.config.queue), "expires": _TICK_LIFETIME, **ROUTINE}
-        upkeep = self.runtime.engine.store.upkeep
+        if not sent_by_beat(options):
+            return super().apply_async(*args, **options)
         with suppress(StoreUnavailable):
-            if not sent_by_beat(options) or upkeep.claim_tick_message(_TICKS[self.name], _TICK_LIFETIME):
-                return super().apply_async(*args, **options)
+            if self.runtime.engine.store.upkeep.claim_tick_message(_TICKS[self.name], _TICK_LIFETIME):
+                # Beat keeps its own producer for life, and one failed reconnect would break that for good.
+                with broker_connection(self.app) as connection:
+                    options |= {"producer": None, "connection": connection}
+                    return super().apply_async(*args, **options)
         return None
 
 

@@ -1,6 +1,8 @@
 """Sends a lane's wake-up as a Celery message."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -38,8 +40,7 @@ def send_wake(app: Celery, queue: str, wake: Wake, hops: int = 0) -> None:
     """Never fails and never waits for a broker to return: the sweep repeats a wake-up that is lost."""
     try:
         # A lane serves everyone's jobs, so it stays out of the trace of whoever woke it.
-        with resuming({}), _pool(app).acquire(block=True) as connection:
-            connection.ensure_connection(max_retries=0)
+        with resuming({}), broker_connection(app) as connection:
             app.send_task(
                 TASK_OF_LANE[wake.kind],
                 args=(wake.name, wake.token, hops),
@@ -58,6 +59,14 @@ def send_wake(app: Celery, queue: str, wake: Wake, hops: int = 0) -> None:
             "the broker took no message (%s). The workers' next periodic check will send it again.",
             redact(str(error)),
         )
+
+
+@contextmanager
+def broker_connection(app: Celery) -> Iterator[Any]:
+    """Raises at once if the broker is down."""
+    with _pool(app).acquire(block=True) as connection:
+        connection.ensure_connection(max_retries=0)
+        yield connection
 
 
 def _pool(app: Celery) -> Any:
