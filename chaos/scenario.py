@@ -11,7 +11,7 @@ from jobworker.simulators.service import FOREVER, Plan
 Trial = Literal["storm", "night", "neighbours", "restore", "full"]
 Fate = Literal["succeeds", "fails", "fails_once", "is_cancelled", "overruns", "misses_deadline"]
 WorkflowFate = Literal[
-    "approved", "follows", "retried", "marked", "cancelled", "rejected", "unanswered", "empty"
+    "empty", "follows", "unanswered", "retried", "marked", "approved", "cancelled", "rejected"
 ]
 Poison = Literal["poison_create", "poison_poll", "poison_reply", "poison_event"]
 Wait = Literal["start", "poll", "telling"]
