@@ -140,7 +140,7 @@ def test_a_mistake_in_a_span_keeps_the_form(site):
 @pytest.mark.slow
 def test_bad_nights_are_seen_and_made_up_for_on_a_phone(page, rig, serve, databricks):  # noqa: F811
     table = {
-        "cron": "0 2 * * *",
+        "cron": "0 4 * * *",
         "timezone": "Europe/Berlin",
         "missed": "skip",
         "grace": "25h",
@@ -165,11 +165,11 @@ def test_bad_nights_are_seen_and_made_up_for_on_a_phone(page, rig, serve, databr
     sign = "link => getComputedStyle(link, '::before').content"
     signs = {row.locator(f"a.{kind}").first.evaluate(sign) for kind in ("succeeded", "failed", "missed")}
     assert len(signs) == 3
-    row.get_by_role("link", name=f"{days[1]} 02:00").click()
+    row.get_by_role("link", name=f"{days[1]} 04:00").click()
     expect(page).to_have_url(f"{site.url}/jobs/{failed.id}")
     page.go_back()
 
-    row.get_by_role("link", name=f"{days[2]} 02:00").click()
+    row.get_by_role("link", name=f"{days[2]} 04:00").click()
     missed = page.locator("tr:target")
     expect(missed).to_contain_text("missed")
     fits(page, "times")
