@@ -71,6 +71,28 @@ def test_a_stopped_fan_out_does_not_hide_an_item_whose_run_may_be_alive(kit):
     assert kit.client.list(state="running") == []
 
 
+@pytest.mark.parametrize("ending", ["cancelled", "failed"])
+def test_a_workflow_that_is_stopped_while_it_waits_for_another_job_cleans_up_and_ends(kit, ending):
+    kit.script("etl", running(), name="other")
+    steps = {"work": step(), "tidy": step("work", when="always")}
+    definition = {"name": "night", "steps": steps, "deadline": "1h"}
+    flow = kit.client.submit_workflow(definition, after=kit.client.submit("etl", {}, name="other"))
+    if ending == "cancelled":
+        flow.cancel()
+    kit.drain()
+    assert (flow.refresh().state, flow.steps["tidy"].state) == (ending, "succeeded")
+
+
+def test_retention_leaves_nothing_of_the_items_of_a_written_out_list(kit):
+    load = step(spec={"part": "${item}"}, for_each=["a"])
+    flow = kit.client.submit_workflow({"name": "night", "steps": {"load": load}}).wait()
+    item = flow.jobs["load[0]"].id
+    for _ in range(2):
+        kit.advance("30d")
+        kit.advance()
+    assert kit.client.store.jobs._scripts.redis.keys(f"*{item}*") == []
+
+
 def random_steps(kit, chance):
     """Each run's `n` is its own, and each spec and question names that of the step's first input."""
     steps, numbers = {}, iter(range(10**6))

@@ -14,11 +14,20 @@ function M.is_upstream_active(job)
     or call('EXISTS', key.unlinked .. id) == 1)
 end
 
+-- Only a workflow's first steps have the workflow's own `after`. What that names is no work of its clean-ups, and
+-- may never end. If they waited for it, neither a cancel nor a deadline could end the workflow.
+local function is_first_step(job)
+  local id = job.workflow and call('ZRANGE', key.after .. job.id, 0, 0)[1]
+  local upstream = id and lib.records.load_or_salvage(id)
+  return id and (upstream or {}).workflow ~= job.workflow
+end
+
 function M.standing_of(job)
   if not lib.ENDED[job.state] then
     return M.PENDING
   elseif M.is_upstream_active(job) then
-    return (job.state == 'succeeded' or job.error_kind == 'skipped') and M.PENDING or UNMET_EARLY
+    local ended_well = job.state == 'succeeded' or job.error_kind == 'skipped'
+    return ended_well and M.PENDING or is_first_step(job) and M.UNMET or UNMET_EARLY
   end
   return job.state == 'succeeded' and M.MET or job.error_kind == 'skipped' and M.SKIPPED or M.UNMET
 end

@@ -22,7 +22,7 @@ local function drop(id)
     return call('ZADD', key.ended, digits(kept), id)
   end
   if job then
-    if job.after or job.needed then
+    if job.after or job.needed or job.item_of then
       lib.awaited.leave_times(job)
       lib.dependents.forget_links(id)
     end
