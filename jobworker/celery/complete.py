@@ -151,7 +151,7 @@ class WaiterCompleter:
             # mark_as_revoked would leave the rest of a chain pending for ever.
             state = states.REVOKED if job.state == State.CANCELLED else states.FAILURE
             fail = partial(backend.mark_as_failure, request.id, cause, request=request, state=state)
-            errbacks = [with_errbacks(request, [each]) for each in request.errbacks or ()]
+            errbacks = [with_errbacks(request, [each]) for each in request.errbacks or () if not job.skipped]
             return [
                 partial(fail, call_errbacks=False),
                 *(partial(self._send_errback, each, cause, job) for each in errbacks),
@@ -184,7 +184,8 @@ class WaiterCompleter:
 
 def _failure_of(job: Record, outputs: Json, request: Any) -> Exception | None:
     if job.state == State.CANCELLED:
-        revoked: Exception = TaskRevokedError(f"job {job.id}: {job.error}")
+        cause = f"was skipped: {job.error}" if job.skipped else job.error
+        revoked: Exception = TaskRevokedError(f"job {job.id}: {cause}")
         return revoked
     if job.state != State.SUCCEEDED:
         return JobFailed.of(job)

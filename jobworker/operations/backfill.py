@@ -14,7 +14,6 @@ from typing import Any, Literal, NamedTuple
 from msgspec.structs import replace
 
 from jobworker.errors import InvalidOption, UsageError, WrongState
-from jobworker.job import State
 from jobworker.operations.target import Fired, Target
 from jobworker.store import Store
 from jobworker.store.firings import Overtaken
@@ -35,7 +34,7 @@ class PlannedTime(NamedTuple):
     """A time that ended badly is left if its run may still be alive."""
     id: str | None
     """Of the job or the workflow that the time has already, unless that is past retention."""
-    state: State | None
+    state: str | None
 
 
 class BackfillReport(NamedTuple):
@@ -249,4 +248,4 @@ def _times(target: Target, first: int, last: int, now: int) -> list[int]:
 def _planned(time: datetime, fired: Fired | None) -> PlannedTime:
     if not fired or (fired.may_run_again and not fired.id):
         return PlannedTime(time, "run", None, None)
-    return PlannedTime(time, "rerun" if fired.may_run_again else "leave", fired.id, fired.state)
+    return PlannedTime(time, "rerun" if fired.may_run_again else "leave", fired.id, fired.outcome)

@@ -39,7 +39,7 @@ def recent_times(target: Target, cursor: Cursor, now: int, grace: int) -> list[T
 
 def _with_job(time: datetime, standing: Standing) -> TimeReport | None:
     if standing.record:
-        return TimeReport(time, str(decode_record(standing.record).state), job=standing.id)
+        return TimeReport(time, decode_record(standing.record).outcome, job=standing.id)
     if standing.state:
         return TimeReport(time, standing.state, workflow=standing.id)
     return TimeReport(time, standing.outcome, note="it is no longer retained") if standing.outcome else None

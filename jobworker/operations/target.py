@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from jobworker.config.schedule import LABEL, Schedule, default_key
 from jobworker.errors import ConfigError, KeyConflict, WrongState
-from jobworker.job import Record, State
+from jobworker.job import SKIPPED, Record, State
 from jobworker.operations import gaps
 from jobworker.operations.intake import Intake
 from jobworker.operations.tables import Tables
@@ -36,8 +36,12 @@ class Fired(NamedTuple):
         return self.standing.id if self.job or self.workflow else None
 
     @property
+    def outcome(self) -> str:
+        return self.job.outcome if self.job else self.state.value
+
+    @property
     def ended_badly(self) -> bool:
-        return self.state.ended and self.state != State.SUCCEEDED
+        return self.state.ended and self.outcome not in (State.SUCCEEDED, SKIPPED)
 
     @property
     def may_run_again(self) -> bool:

@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from jobworker.config import Config
 from jobworker.config.schedule import Schedule
 from jobworker.errors import UsageError
-from jobworker.job import Record, State
+from jobworker.job import Record
 from jobworker.operations import gaps, lateness
 from jobworker.operations.backfill import BackfillReport, carry_on, report_on
 from jobworker.operations.intake import Intake
@@ -45,7 +45,7 @@ class ScheduleReport(NamedTuple):
     last_time: datetime | None
     last_job: str | None
     """For a schedule that fires a workflow, the workflow's id."""
-    last_state: State | None
+    last_state: str | None
     """`None` once the job is no longer retained."""
     note: str | None
     paused: bool = False
@@ -181,12 +181,12 @@ class Timetable:
             gaps.describe(recent, schedule),
         )
 
-    def _state_of(self, fired_id: str) -> State | None:
+    def _state_of(self, fired_id: str) -> str | None:
         [job] = self._store.jobs.read([fired_id])
         if job:
-            return job.record.state
+            return job.record.outcome
         workflow = self._store.workflows.readable(fired_id)
-        return State(workflow.state) if workflow else None
+        return workflow.state if workflow else None
 
     def _read(self) -> tuple[Tables, Reading]:
         reading = self._store.schedules.read(self._config.schedules)

@@ -184,3 +184,18 @@ def test_a_time_that_waits_for_a_missed_one_is_late_and_never_runs(start, table)
     kit.advance("90m", schedules=False)
     kit.advance("4h")
     assert (states(kit, "report"), [event.name for event in late(kit)]) == (["queued"], ["report"])
+
+
+def test_a_time_that_was_skipped_says_so_and_is_no_failure_to_a_backfill(start):
+    work = {"connection": "etl", "spec": {"job_id": 1}}
+    alert = {"cron": "0 3 * * *", "after": ["night"], "when": "failed", **work}
+    kit = start(night={"cron": "0 2 * * *", **work}, alert=alert)
+    kit.advance("4h")
+    assert {each.name: each.last_state for each in kit.client.schedules()}["alert"] == "skipped"
+    backfill(kit, "night")
+    backfill(kit, "alert")
+    assert [job.outcome for job in jobs(kit, "alert")] == ["skipped"] * 4
+    assert kit.client.backfills()["alert"].failed == 0
+    assert {(time.action, time.state) for time in kit.client.backfill("alert", *SPAN, dry_run=True)} == {
+        ("leave", "skipped")
+    }

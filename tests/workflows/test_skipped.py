@@ -4,12 +4,14 @@ import json
 
 import pytest
 from celery.events.state import State as FlowerState
+from celery.exceptions import TaskRevokedError
 
 from jobworker.celery.flower.rows import EVENT_OF_OUTCOME, event_fields
 from jobworker.cli.monitoring.metrics import _connection_metrics
 from jobworker.job import State
 from jobworker.settings.selection import Selection
 from jobworker.sinks.slack.messages import Messages
+from tests.kit.test_celery import job, make_app, unmounted  # noqa: F401  a fixture
 
 FLOW = """\
 name: night
@@ -41,6 +43,7 @@ def test_the_command_line(flow, shell):
         ["wait", extra],
         ["workflow", "wait", flow.id],
         ["stats"],
+        ["top"],
     ):
         said = shell.run(*command)
         assert "skipped" in said.stdout + said.stderr, command
@@ -92,3 +95,13 @@ def test_flower(skip):
         flower.event({"type": f"task-{kind}", **event_fields(skip, None), **clock})
     assert flower.tasks[skip.id].state == "SKIPPED"
     assert flower.tasks[skip.id].result.startswith("skipped: its `if` is false")
+
+
+def test_celery_calls_no_errback_and_on_end_is_told_that_it_was_skipped(kit, flow):
+    app = make_app()
+    alert = job("alert", after=flow.id, when="failed", on_end=app.tasks["note"].s())
+    result = (alert | job("never")).on_error(app.tasks["on_error"].s()).delay()
+    with pytest.raises(TaskRevokedError, match="was skipped: no job that it runs after has failed"):
+        result.get()
+    kit.drain()
+    assert [(each["name"], each["error_kind"]) for each in app.seen] == [("alert", "skipped")]

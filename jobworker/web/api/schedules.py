@@ -1,7 +1,7 @@
 """The API's routes for schedules, beside those that verbs get by themselves."""
 
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from fastapi import Body
 from pydantic import AfterValidator, BaseModel, ConfigDict
@@ -42,7 +42,7 @@ class ScheduleSummary(_Report):
     next_time: _Time | None
     last_time: _Time | None
     last_job: str | None
-    last_state: State | None
+    last_state: State | Literal["skipped"] | None
     note: str | None
     paused: bool
     paused_until: _Time | None
@@ -84,7 +84,7 @@ class PlannedTime(_Report):
     action: str
     """run, rerun or leave."""
     id: str | None
-    state: State | None
+    state: State | Literal["skipped"] | None
 
 
 class BackfillPlan(_Report):
