@@ -58,7 +58,7 @@ class Operations:
         if verb.addressed == "job":
             job = await self.job(name)
             if verb.starts_runs:
-                others = await self._check_running_job(job, arguments)
+                others = await self._check_running_job(verb, job, arguments)
             result = await getattr(job, verb.name)(**arguments)
         elif verb.addressed == "workflow":
             workflow = await self.workflow(name)
@@ -297,7 +297,7 @@ class Operations:
         if self.caller.is_confined:
             self._permissions.learn_limits((await _checks.run(self._client.store.rules.read)).rules.limits)
 
-    async def _check_running_job(self, job: AsyncJob, arguments: Json) -> list[AsyncJob]:
+    async def _check_running_job(self, verb: Verb, job: AsyncJob, arguments: Json) -> list[AsyncJob]:
         """Gives the jobs that run again with it."""
         self._permissions.check_starting(job.connections)
         if (spec := arguments.get("spec")) is not None:
@@ -306,7 +306,10 @@ class Operations:
             references = references_in(spec, [*after, ITEM] if job.item_of or job._record.fans_out else after)
             await self._check_upstream(after[each.name] for each in references if each.name != ITEM)
         downstream = arguments.get("downstream", True)
-        await self._check_retry([job] if job.state.ended else [], downstream=downstream)
+        if verb.name == "mark_succeeded":  # Those that still wait for it would start too, on its word.
+            await self._check_retry([job], downstream=True, waiting=True)
+        elif job.state.ended:
+            await self._check_retry([job], downstream=downstream)
         return list(filter(self._permissions.sees_job, await job.downstream())) if downstream else []
 
     async def _check_running_steps(self, steps: Collection[AsyncJob]) -> None:
@@ -331,10 +334,13 @@ class Operations:
         bad = [job for job in jobs if job.state != State.SUCCEEDED and not job.skipped]
         await self._check_retry([job for job in bad if job.state.ended], downstream=True)
 
-    async def _check_retry(self, jobs: Iterable[AsyncJob], *, downstream: bool) -> None:
+    async def _check_retry(
+        self, jobs: Iterable[AsyncJob], *, downstream: bool, waiting: bool = False
+    ) -> None:
         """What runs behind these jobs must be the caller's to start."""
         if self.caller.is_confined or not self.caller.has("admin"):
-            others = await self._client._started_by_retry([job.item_of or job.id for job in jobs], downstream)
+            ids = [job.item_of or job.id for job in jobs]
+            others = await self._client._started_by_retry(ids, downstream, waiting)
             self._permissions.check_started_by_retry(others)
 
     async def _check_past_times(self, schedule: str) -> None:

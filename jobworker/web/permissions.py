@@ -40,8 +40,8 @@ class Permissions:
 
     def sees_workflow(self, workflow: AsyncWorkflow) -> bool:
         """While it is being stored, not all of its connections are known."""
-        known = len(workflow.jobs) == len(workflow.after)
-        return not self._caller.is_confined or (known and all(map(self.sees_job, workflow.jobs.values())))
+        known = len(workflow.steps) == len(workflow.after)
+        return not self._caller.is_confined or (known and all(map(self.sees_job, workflow.steps.values())))
 
     def own_schedules(self, tables: Tables) -> Tables:
         """A wrong table's connections are not known."""

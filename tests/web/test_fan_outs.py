@@ -29,3 +29,18 @@ def test_a_token_runs_no_hidden_job_again_by_way_of_an_item(rig, site):
     flow = rig.client.submit_workflow({"name": "night", "steps": {"load": LOAD, "train": train}}).wait(60)
     problem(site.post(f"/api/v1/jobs/{flow.jobs['load[0]'].id}/retry", token="etl-only"), 403)
     assert flow.refresh().state == "succeeded"
+
+
+def test_a_confined_token_finds_its_workflow_by_its_key_also_once_that_has_items(rig, site):
+    rig.start()
+    body = {"definition": {"name": "night", "steps": {"load": LOAD}}, "key": "night"}
+    rig.client.get_workflow(site.post("/api/v1/workflows", body, token="etl-only").json()["id"]).wait(60)
+    assert list(site.post("/api/v1/workflows", body, token="etl-only").json()["jobs"]) == ["load"]
+
+
+def test_a_token_gives_no_outputs_to_a_hidden_job_by_marking_one_that_waits(rig, site):
+    own = rig.client.submit("etl", {"job_id": 42})
+    rig.client.submit("ml", {"jobName": "${after.own.outputs.name}"}, after={"own": own})
+    path = f"/api/v1/jobs/{own.id}/mark-succeeded"
+    problem(site.post(path, {"outputs": {"name": "chosen"}}, token="etl-only"), 403)
+    assert own.refresh().state == "queued"

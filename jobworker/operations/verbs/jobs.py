@@ -117,9 +117,10 @@ class JobVerbs:
         """Each job as it is now, then again whenever it changes, until all have ended."""
         return follow(self._watch(jobs, timeout))
 
-    def _started_by_retry(self, job_ids: Iterable[str], downstream: bool) -> list[Job]:
+    def _started_by_retry(self, job_ids: Iterable[str], downstream: bool, waiting: bool = False) -> list[Job]:
         """Every other job that a retry of these may start, for one who must be allowed to start them all."""
-        found = self.store.jobs.read(self.store.dependencies.started_by_retry(job_ids, downstream=downstream))
+        ids = self.store.dependencies.started_by_retry(job_ids, downstream=downstream, waiting=waiting)
+        found = self.store.jobs.read(ids)
         return [Job(self, each) for each in found if each]
 
     def _watch(self, jobs: Iterable[Job], timeout: DurationLike | None) -> Watch:
