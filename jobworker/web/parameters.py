@@ -50,7 +50,7 @@ class _Filters(Input):
 
     def filters(self) -> dict[str, Any]:
         """As the client takes them. An empty field of a form is no filter."""
-        given = self.model_dump(exclude={"label", "limit"}) | {"labels": _labels(self.label)}
+        given = self.model_dump(exclude={"label", "limit"}) | {"labels": read_labels(self.label)}
         return {name: value for name, value in given.items() if value}
 
 
@@ -83,7 +83,7 @@ class WorkflowQuery(_Listing):
     state: WorkflowState | None = None
 
 
-def _labels(pairs: list[str]) -> dict[str, str]:
+def read_labels(pairs: list[str]) -> dict[str, str]:
     labels: dict[str, str] = {}
     for pair in pairs:
         key, equals, value = pair.partition("=")

@@ -94,10 +94,10 @@ def test_a_waiting_jobs_page_has_the_button_for_its_limit_and_comes_back(rig, se
     rig.config["limits"] = {"teams": {"per": "team", "max_active": 0}}
     site = serve()
     rig.store.jobs.create(
-        "etl", [(NewJob("a/b", labels_json=json.dumps({"team": f"x/y {MARKUP}"})), [b"{}"])]
+        "etl", [(NewJob("a/b c", labels_json=json.dumps({"team": f"x/y {MARKUP}"})), [b"{}"])]
     )
     rig.engine().kick()
-    path = "/jobs/a%2Fb"
+    path = "/jobs/a%2Fb%20c"
     page = Page(site, path)
     assert f"limit teams for team=x/y {MARKUP}" in page.text
     assert "limit-teams" not in Page(site, path, token="etl-only").actions
@@ -167,6 +167,10 @@ def test_the_report_is_the_clients_and_keeps_to_a_tokens_connections(rig, site):
     assert rows("label=team=data&since=1h") == {"etl": 1, "ml": 1}
     assert rows("by=label:team", token="etl-only") == {"data": 1, "ads": 1}
     assert sum(row["jobs"] for row in site.get(f"{API}/report?every=1h").json()["periods"]) == 3
+    links = Page(site, "/report?label=team=data").all("href")
+    [etl, *_] = (link for link in links if link.startswith("/jobs?connection=etl"))
+    assert len(Page(site, etl).jobs) == 1
+    assert Page(site, "/report?label=team", 422).all("value", name="label") == ["team"]
     problem(site.get(f"{API}/report?connection=ml", token="etl-only"), 403)
     for query in ("by=team", "every=soon", "since=never", "limit=1"):
         problem(site.get(f"{API}/report?{query}"), 422)

@@ -7,7 +7,7 @@ from fastapi import Query, Request
 from fastapi.responses import JSONResponse, Response
 from msgspec.structs import asdict
 
-from jobworker.job import moment
+from jobworker.job import Json, moment
 from jobworker.web.api import models
 from jobworker.web.api.routing import new_router
 from jobworker.web.guard import API, HOOKS

@@ -75,7 +75,8 @@ def zone_of(request: Request) -> tzinfo:
 def same_page_but(request: Request, path: str | None = None, **changes: Any) -> str:
     """The present address with some parameters replaced. `None` removes one."""
     kept = [(name, value) for name, value in request.query_params.multi_items() if name not in changes]
-    return address(request, path or route_path(request)) + _query_string([*kept, *changes.items()])
+    path = path or quote(route_path(request), safe="/%")  # Its slashes and percent signs are escaped already.
+    return address(request, path) + _query_string([*kept, *changes.items()])
 
 
 def _query_string(pairs: Iterable[tuple[str, Any]]) -> str:

@@ -16,7 +16,7 @@ from jobworker.job import State
 from jobworker.operations.filters import times_of
 from jobworker.web.pages.forms import Form
 from jobworker.web.pages.rendering import address, render, same_page_but
-from jobworker.web.parameters import Allowed, When
+from jobworker.web.parameters import Allowed, When, read_labels
 
 router = APIRouter()
 
@@ -31,11 +31,13 @@ class ReportForm(Form):
     until: When | None = None
     ended_since: When | None = None
     connection: list[str] = Field([], max_length=100)
+    label: list[str] = Field([], max_length=32)
 
     def filters(self) -> dict[str, Any]:
         """The last day, unless a time is given. The field stays empty, so as to cut no other span."""
         is_bounded = self.since or self.until or self.ended_since
-        return self.model_dump(exclude={"by"}) | ({} if is_bounded else {"since": "24h"})
+        given = self.model_dump(exclude={"by", "label"}) | {"labels": read_labels(self.label) or None}
+        return given | ({} if is_bounded else {"since": "24h"})
 
     def period(self) -> int:
         """The shortest round number of seconds that leaves the chart's bars wide enough."""
@@ -78,17 +80,19 @@ async def download_report(request: Request, allowed: Allowed, form: _Filled) -> 
 
 def _jobs_of(request: Request, form: ReportForm, report: Report, row: Row, states: Iterable[str] = ()) -> str:
     """The address of the list of a row's jobs. It has the report's own times, since a duration moves on."""
+    group: dict[str, Any]
     if row.group is None:
         group = {"without": report.by}
     elif report.by.startswith("label:"):
-        group = {"label": f"{report.by.removeprefix('label:')}={row.group}"}
+        group = {"label": [*form.label, f"{report.by.removeprefix('label:')}={row.group}"]}
     elif report.by == "name" and "/" not in row.group:  # Steps of that name have rows of their own.
         group = {"name": row.group, "without": "workflow"}
     else:
         group = {"failed_with" if report.by == "cause" else report.by: row.group}
     times = {"since": report.since, "until": report.until, "ended_since": report.ended_since}
     filters = {name: time.isoformat(timespec="milliseconds") for name, time in times.items() if time}
-    return address(request, "/jobs", **{"connection": form.connection, "state": states} | filters | group)
+    chosen = {"connection": form.connection, "label": form.label, "state": states}
+    return address(request, "/jobs", **chosen | filters | group)
 
 
 def _axis_top(highest: int) -> int:
