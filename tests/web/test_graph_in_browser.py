@@ -48,3 +48,18 @@ def test_on_a_phone_it_opens_on_the_failed_step_and_keeps_the_readers_place(page
     assert page.evaluate(SCROLL) == place
     page.keyboard.press("Enter")
     expect(page.get_by_role("heading", level=1)).to_contain_text(earlier)
+
+
+def test_the_arrow_keys_reach_every_step_and_the_back_button_returns_to_one(page, rig, site):  # noqa: F811
+    flow = rig.client.submit_workflow(workflow({"a": [], "b": ["a"], "c": ["a"], "d": ["c"]}))
+    page.set_viewport_size({"width": 360, "height": 740})
+    page.goto(f"{site.url}/login?token=secret-of-reader")
+    page.goto(f"{site.url}/workflows/{flow.id}?step=b")
+    page.locator("#graph").focus()
+    for key, step in zip(("Up", "Up", "Down", "Up", "Down", "Right"), "bbcbcd", strict=True):
+        page.keyboard.press(f"Arrow{key}")
+        expect(page.locator(f"#step-{step}")).to_be_focused()
+    page.keyboard.press("Enter")
+    expect(page.get_by_role("heading", level=1)).to_have_text("flow-on-etl/d")
+    page.go_back()
+    expect(page.locator("#step-d")).to_be_in_viewport(ratio=1)

@@ -1,5 +1,6 @@
 """What the console shows of fan-outs, questions, and workflows that are awaited or being cancelled."""
 
+from jobworker.client import Job
 from tests.support.waiting import eventually
 from tests.web.test_fan_outs import LOAD
 from tests.web.test_pages import Page
@@ -46,3 +47,24 @@ def test_no_page_offers_a_retry_while_the_workflow_is_being_cancelled(rig, site)
         assert ("being cancelled" in page.text, "retry" in page.actions) == (True, False)
     flow.steps["tidy"].cancel()
     assert all("retry" in Page(site, path).actions for path in paths)
+
+
+def test_a_page_reads_only_the_items_that_it_shows(rig, site, monkeypatch):
+    rig.client.pause("etl")
+    rig.start()
+    flow = rig.client.submit_workflow({"name": "n", "steps": {"load": LOAD | {"for_each": ["a"] * 120}}})
+    eventually(lambda: flow.refresh().steps["load"].item_counts == {"queued": 120})
+    read, items = [], Job.items
+    monkeypatch.setattr(Job, "items", lambda *args: read.extend(found := items(*args)) or found)
+    for path in ("/workflows", f"/workflows/{flow.id}", f"/jobs/{flow.steps['load'].id}"):
+        Page(site, path)
+    assert len(read) == 50
+
+
+def test_a_row_of_the_report_by_name_leads_to_just_its_jobs(rig, site):
+    step = {"connection": "etl", "spec": {"job_id": 42}}
+    flow = rig.client.submit_workflow({"name": "night", "steps": {"tidy": step}})
+    alone = rig.client.submit(**step, name="tidy")
+    links = {link for link in Page(site, "/report?by=name").all("href") if link.startswith("/jobs?")}
+    lists = {tuple(Page(site, link).jobs) for link in links if "name=" in link}
+    assert lists == {(flow.steps["tidy"].id,), (alone.id,)}
