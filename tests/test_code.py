@@ -41,6 +41,10 @@ SPECS = {
     "kubernetes": [
         {"metadata": {"name": DATA}, "spec": {"template": {"spec": {"containers": CONTAINERS}}}},
         {"spec": {"entrypoint": f"python main.py {CODE}", "runtimeEnvYAML": f"env_vars: {{A: {CODE} }}"}},
+        {"spec": {"runtimeEnvYAML": CODE, "entrypointResources": CODE, "jobId": CODE}},
+        {"spec": {"metadata": {"day": CODE}}},
+        {"spec": {"jobTemplate": {"runtimeEnvYAML": CODE, "metadata": {"day": CODE}}}},
+        {"spec": {"template": {"metadata": {"annotations": {"day": DATA}}}}},
         {"spec": {"arguments": [DATA], "driver": {"javaOptions": f"-Dx={CODE}"}}},
     ],
     "pai-dlc": [

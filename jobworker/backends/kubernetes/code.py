@@ -11,12 +11,12 @@ from jobworker.job import Json
 
 def is_code(manifest: Json, place: Sequence[str | int]) -> bool:
     match place_in_document(place):
-        case ["spec", "entrypoint"] | [*_, "rayStartParams", _]:  # KubeRay joins these into a shell's line.
-            return True
+        case ["spec", "entrypoint" | "jobId"] | [*_, "rayStartParams", _]:
+            return True  # KubeRay joins these into a shell's line.
+        case ["spec", "runtimeEnvYAML" | "entrypointResources"] | ["spec", "metadata", _]:
+            return True  # These too, in double quotes, where `$NAME` and `$(command)` still act.
         case [*_, "script"] | [*_, "script", "source"]:  # As in Tekton and Argo.
             return True
-        case ["spec", "runtimeEnvYAML"]:
-            return is_within_text(manifest, place)
         case ["data", str(key)]:  # A ConfigMap holds scripts, files of settings, and variables.
             return is_within_text(manifest, place) or key in _keys_in_code(_specs(manifest))
         case [*_, "javaOptions"]:
