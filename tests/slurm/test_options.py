@@ -3,6 +3,7 @@
 import pytest
 
 from jobworker import ConfigError, InvalidSpec
+from jobworker.backends.base import Submission
 from jobworker.backends.slurm import SlurmBackend, SlurmSettings
 from jobworker.config import load_config
 from jobworker.testing import Kit, failure, success
@@ -79,3 +80,10 @@ def test_the_kit_knows_slurms_codes(connections):
 def test_the_kit_checks_specs_as_slurm_does():
     with Kit({"connections": {"hpc": {"kind": "slurm"}}}) as kit, pytest.raises(InvalidSpec, match="--array"):
         kit.client.submit("hpc", {"command": ["true"], "sbatch": ["--array=1-3"]})
+
+
+def test_a_dry_run_shows_every_option_that_sbatch_would_get_in_its_order():
+    backend = SlurmBackend(SlurmSettings(kind="slurm", sbatch=["--account=lab"]))
+    spec = {"script": "#SBATCH -c 2\ntrue\n#SBATCH --mem=1G", "sbatch": ["--gpus=2"]}
+    shown = backend.preview(Submission("0" * 20, 1, spec)).body
+    assert shown == spec | {"sbatch": ["--account=lab", "-c", "2", "--gpus=2"]}

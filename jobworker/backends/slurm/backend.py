@@ -3,13 +3,14 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from jobworker.backends.base import Backend, Found, LogPage, Run, Status, Submission
+from jobworker.backends.base import Backend, Found, LogPage, Request, Run, Status, Submission
 from jobworker.backends.shell.commands import ALIVE, CommandBackend
 from jobworker.backends.shell.directory import AnotherDirectory, identity_of
 from jobworker.backends.shell.programs import runner_program, source
-from jobworker.backends.shell.spec import read_spec
+from jobworker.backends.shell.spec import Spec, read_spec
 from jobworker.backends.slurm.cluster import Cluster, Entry, Sighting
 from jobworker.backends.slurm.options import asks_for_term, batch_script, options_of
 from jobworker.backends.slurm.settings import SlurmSettings
@@ -29,12 +30,19 @@ class SlurmBackend(CommandBackend[SlurmSettings]):
     def check(self, spec: Json) -> None:
         options_of(read_spec(spec))
 
+    def preview(self, submission: Submission) -> Request:
+        request = super().preview(submission)
+        return replace(request, body=request.body | {"sbatch": self._options(read_spec(submission.spec))})
+
+    def _options(self, spec: Spec) -> list[str]:
+        return [*self.settings.sbatch, *options_of(spec)]
+
     def memo(self) -> Json:
         return self._cluster.memo()
 
     def submit(self, submission: Submission) -> Run:
         spec, memo = read_spec(submission.spec), submission.memo or self.memo()
-        options = [f"--job-name={submission.mark}", *self.settings.sbatch, *options_of(spec)]
+        options = [f"--job-name={submission.mark}", *self._options(spec)]
         rest = f"forwards_term={'yes' if asks_for_term(options) else ''}\n{source('runner.sh', __package__)}"
         runner = runner_program(self.settings, submission, spec, self._env(), rest)
         try:
