@@ -34,11 +34,12 @@ def _usable(headers: dict[str, str | Secret]) -> dict[str, str | Secret]:
 Headers = Annotated[dict[str, TextOrSecret], Field(max_length=32), AfterValidator(_usable)]
 
 
-def header_value(name: str, value: str | Secret) -> str:
+def header_value(key: str, value: str | Secret) -> str:
+    """`key` is where the table has it, for an error."""
     try:
         return _conceal_credential(value.reveal()) if isinstance(value, Secret) else value.strip()
     except CredentialError as error:
-        raise CredentialError(f"headers.{name}: {error}") from None
+        raise CredentialError(f"{key}: {error}") from None
 
 
 def _conceal_credential(value: str, *, lasting: bool = False) -> str:

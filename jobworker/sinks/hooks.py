@@ -27,7 +27,7 @@ class HookSettings(SinkSettings):
 
 def post(http: Http, path: str, body: bytes, given: Headers, ours: Mapping[str, str]) -> Reply:
     """With the table's own headers, whose secrets are read anew if the receiver refuses them."""
-    own = {name: header_value(name, value) for name, value in given.items()}
+    own = {name: header_value(f"headers.{name}", value) for name, value in given.items()}
     reply = http.request("POST", path, body=body, headers={**own, **ours})
     for name, value in given.items():
         if reply.status in STALE_CREDENTIAL and isinstance(value, Secret):

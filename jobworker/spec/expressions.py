@@ -147,7 +147,8 @@ def _parse(text: str) -> Expression:
         if not parser.stream.eos:
             raise ExpressionError(f"unexpected {str(parser.stream.current.value)[:50]!r}. {_ALLOWED}")
     except (TemplateSyntaxError, SyntaxError) as error:
-        raise ExpressionError(f"{str(error).replace('template', 'expression')}. {_ALLOWED}") from None
+        problem = str(error).partition("\n")[0].replace("template", "expression")  # A line's number follows.
+        raise ExpressionError(f"{problem}. {_ALLOWED}") from None
     except RecursionError:
         raise ExpressionError("it is nested too deeply") from None
     strict = _Compiler(strict=True)

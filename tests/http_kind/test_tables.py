@@ -6,8 +6,10 @@ import re
 import pytest
 
 from jobworker import ConfigError, InvalidSpec
+from jobworker.backends.base import Run
 from jobworker.config import load_config, presets
 from jobworker.demo.tables import toml_table
+from jobworker.errors import CredentialError
 from jobworker.simulators.service import FOREVER, Plan
 from jobworker.testing import Kit
 from tests.http_kind.conftest import POLL, START
@@ -39,6 +41,7 @@ RIGHT = START + POLL
         (RIGHT.replace("${id}", "latest"), "poll.call does not say which run"),
         (RIGHT.replace("${id}", "${keep.op}"), "${keep.op} is not in start.keep"),
         (RIGHT.replace("body.status", "bdy.status"), "poll.word: .*Did you mean 'body'"),
+        (RIGHT.replace("body.status", "$.status"), "poll.word: .* at 0. An expression has paths"),
         (RIGHT.replace("word =", "wrod ="), "poll: unknown key 'wrod'. Did you mean 'word'"),
         (
             RIGHT.replace("succeeded", "success"),
@@ -83,6 +86,7 @@ def test_init_writes_a_table_that_loads(shell, kind):
 def configured(shell, renderer, shared_redis):
     def write(**changes):
         table = renderer.settings() | {"poll_interval": 0.01} | changes
+        table = {key: value for key, value in table.items() if value is not None}
         config = {"redis_url": shared_redis.url, "namespace": "tables", "connections": {"render": table}}
         (shell.folder / "jobworker.toml").write_text(toml_table(None, config))
         (shell.folder / "spec.yaml").write_text("name: frame")
@@ -130,6 +134,33 @@ def test_try_tells_of_a_once_that_does_not_hold(configured, renderer):
     assert "Wrong: a lookup" in configured(list=listing).run("try", "render", "spec.yaml", status=1).stdout
 
 
+def test_try_proves_a_find_by_its_lookup_and_never_repeats_an_unsafe_start(configured, renderer):
+    renderer.once = "find"
+    assert "A lookup finds the run." in configured().run("try", "render", "spec.yaml", "--repeat").stdout
+    renderer.once = "never"
+    assert "Leave it out" in configured().run("try", "render", "spec.yaml", "--repeat", status=2).stderr
+    assert len(renderer.runs) == 1
+
+
+def test_try_names_the_keys_of_a_list_that_does_not_show_the_run(configured, renderer):
+    renderer.plan = Plan(duration=FOREVER)
+    listing = renderer.settings()["list"] | {"id": "body.number"}
+    assert "check list.id" in configured(list=listing).run("try", "render", "spec.yaml", "--cancel").stdout
+
+
+@pytest.mark.parametrize(
+    ("text", "key"),
+    [
+        ('token = { env = "UNSET" }' + RIGHT, "token"),
+        ('headers = { X-Key = { env = "UNSET" } }' + RIGHT, "headers.X-Key"),
+        (RIGHT + 'query = { key = { env = "UNSET" } }', "query.key"),
+    ],
+)
+def test_a_missing_secret_is_named_by_the_key_that_the_table_has(backend_of, text, key):
+    with pytest.raises(CredentialError, match=f"^{key}: the environment variable UNSET"):
+        backend_of(text).poll(Run("1"))
+
+
 def test_try_can_cancel_and_names_a_run_that_it_leaves(configured, renderer):
     renderer.plan = Plan(duration=FOREVER)
     assert "would end as cancelled" in configured().run("try", "render", "spec.yaml", "--cancel").stdout
@@ -148,6 +179,10 @@ def test_the_doctor_tries_the_token_and_starts_nothing(configured, renderer, tok
     lines = configured(token=token).run("doctor", "--json", status=1).stdout.splitlines()
     assert {each["subject"]: each["level"] for each in map(json.loads, lines)}["connection render"] == level
     assert renderer.runs == {}
+
+
+def test_the_doctor_asks_for_a_verify_call_where_it_has_none_to_make(configured):
+    assert "verify = { call" in configured(list=None).run("doctor", status=1).stdout
 
 
 def test_simulate_points_to_try(shell):

@@ -108,8 +108,8 @@ class Calls:
         """Once, and again only if the service refuses a credential that has a new value."""
         used: list[tuple[Secret, str]] = []
 
-        def reveal(name: str, secret: Secret) -> str:
-            used.append((secret, text := header_value(name, secret)))
+        def reveal(key: str, secret: Secret) -> str:
+            used.append((secret, text := header_value(key, secret)))
             return text
 
         try:
@@ -143,15 +143,15 @@ class Calls:
         target = fill_path(path, values, self._http.base_url)
         for name, value in call.query.items():
             if value != "${next}" or "next" in values:
-                text = fill_text(value, values) if isinstance(value, str) else reveal(name, value)
+                text = fill_text(value, values) if isinstance(value, str) else reveal(f"query.{name}", value)
                 target += f"{'&' if '?' in target else '?'}{quote(name)}={quote(text, safe='')}"
-        headers = (
-            {"Authorization": f"Bearer {reveal('Authorization', settings.token)}"} if settings.token else {}
-        )
+        headers = {"Authorization": f"Bearer {reveal('token', settings.token)}"} if settings.token else {}
         own = {name.lower(): (name, value) for name, value in (settings.headers | call.headers).items()}
         for name, value in own.values():
             headers[name] = (
-                fill_header(name, value, values) if isinstance(value, str) else reveal(name, value)
+                fill_header(name, value, values)
+                if isinstance(value, str)
+                else reveal(f"headers.{name}", value)
             )
         if call.json_ is not None:
             body = merged(body or {}, fill_json(call.json_, values))

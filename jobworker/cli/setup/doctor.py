@@ -7,6 +7,7 @@ from contextlib import closing
 from functools import partial
 from typing import Any, TypeVar
 
+from jobworker.backends.http.settings import HttpSettings
 from jobworker.cli.setup.configs import judge_configs
 from jobworker.cli.setup.findings import UNBLOCK, Finding, judge_fleet, judge_server
 from jobworker.cli.setup.inspection import judge_inspection, judge_totals
@@ -176,6 +177,8 @@ def _connection(name: str, settings: ConnectionSettings) -> Iterator[Finding]:
         else:
             message = f"the backend {settings.kind!r} cannot try the credential without starting a run"
             remedy = "Submit a small job to try it."
+            if isinstance(settings, HttpSettings):
+                remedy = 'Give it a harmless call, such as verify = { call = "GET /me" }.'
             yield Finding(subject, "skipped", message, remedy)
 
 

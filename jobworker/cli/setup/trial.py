@@ -48,8 +48,10 @@ class Trial:
     def run(self, spec: Json, *, repeat: bool, cancel: bool) -> bool:
         """Whether the table did its part, and the run ended as it was meant to."""
         backend = self._backend
+        if repeat and backend.offers("find"):
+            repeat = False  # Its proof is the lookup, which every trial makes.
         if repeat and not backend.idempotent:
-            raise InvalidOption('--repeat is for once = "token" or "id". Here it would start a second run')
+            raise InvalidOption('with once = "never", --repeat would start a second run. Leave it out')
         if cancel and not backend.settings.cancel:
             raise InvalidOption("--cancel needs a cancel table. Add one to the connection")
         backend.check(spec)
@@ -89,7 +91,7 @@ class Trial:
             if status.state and status.state.ended:
                 return status
             if is_first and backend.survey_from and run.id not in backend.survey([run]):
-                _say("The list gave no active state for the run, so it would be polled alone.")
+                _say("The list's first page does not show the run as active. If it should, check list.id.")
             if is_first and cancel:
                 backend.cancel(run)
             time.sleep(pause := min(2 * pause, backend.settings.poll_interval))
