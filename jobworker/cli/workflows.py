@@ -156,7 +156,9 @@ def retry(
     """Run the steps that ended badly again, and all behind them."""
     with connect(config) as client:
         flow = get_workflow(client, workflow_id)
-        if not any(job.state.ended and job.state != "succeeded" for job in flow.jobs.values()):
+        if not any(
+            job.state.ended and job.outcome not in ("succeeded", "skipped") for job in flow.jobs.values()
+        ):
             tell("No step has ended badly, so none runs again.")
         warn_of_live_runs(flow)
         _finish(flow.retry(), wait=wait, as_json=as_json)

@@ -83,6 +83,15 @@ def test_a_workflow_that_is_stopped_while_it_waits_for_another_job_cleans_up_and
     assert (flow.refresh().state, flow.steps["tidy"].state) == (ending, "succeeded")
 
 
+@pytest.mark.parametrize("load", [{"for_each": [1]}, {"if": "after.count.outputs.missing"}], ids=str)
+def test_a_step_that_fails_with_no_run_of_its_own_is_blamed_and_not_its_clean_up(kit, load):
+    kit.script("etl", success(), failure())
+    steps = {"count": step(), "load": step("count", **load), "tidy": step("load", when="always")}
+    kit.client.submit_workflow({"name": "night", "steps": steps})
+    kit.drain()
+    assert [(event.step, event.failed_steps) for event in kit.workflow_notifications] == [("load", 2)]
+
+
 def test_retention_leaves_nothing_of_the_items_of_a_written_out_list(kit):
     load = step(spec={"part": "${item}"}, for_each=["a"])
     flow = kit.client.submit_workflow({"name": "night", "steps": {"load": load}}).wait()

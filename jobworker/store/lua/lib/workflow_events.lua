@@ -2,14 +2,19 @@
 
 local STEPS_COMPARED = 100
 
+-- A step with items, or with inputs that were refused, has got somewhere with no attempt of its own.
+local function was_waiting(job)
+  return job.attempt == 0 and not job.items and job.error_kind ~= 'refused'
+end
+
 -- A step that ran says more than one that was still waiting, and that says more than one that only followed.
 local function guilt_of(job)
-  return job.error_kind == 'upstream' and 0 or job.attempt == 0 and 1 or 2
+  return job.error_kind == 'upstream' and 0 or was_waiting(job) and 1 or 2
 end
 
 -- Steps that never ran are often stopped together. A step is made before those that wait for it.
 local function comes_first(job, other)
-  if job.attempt == 0 then
+  if was_waiting(job) then
     return job.order < other.order
   end
   return job.changed_at < other.changed_at
