@@ -10,7 +10,7 @@ from jobworker.redaction import excerpt
 from jobworker.spec.expressions import parse
 from jobworker.spec.options import MAX_QUESTION
 from jobworker.spec.params import as_text
-from jobworker.spec.references import fill_after, references_in, references_of
+from jobworker.spec.references import Reference, fill_after, references_in, references_of
 from jobworker.store import Store
 from jobworker.store.dependencies import Decision
 from jobworker.store.jobs import SeenJob
@@ -28,33 +28,27 @@ def decide_some(store: Store) -> bool:
 
 
 def _decide(store: Store, job: Record) -> Decision:
-    decision = Decision(job.sequence, job.generation)
+    decision, problem = Decision(job.sequence, job.generation), "its condition cannot be checked"
+
+    def inputs_for(references: Iterable[Reference]) -> Inputs:
+        inputs = Inputs(store, ids, references)
+        decision.seen += [SeenJob(record.id, record.sequence) for record in inputs.seen]
+        return inputs
+
     try:
-        ids = store.dependencies.after(job.id)
+        ids, condition = store.dependencies.after(job.id), parse(job.condition) if job.condition else None
         if job.when == "failed" and not _has_failure(store, ids.values()):
             decision.skip = "no job that it runs after has failed"
-        elif job.condition:
-            condition = parse(job.condition)
-            inputs = Inputs(store, ids, references_of(condition, ids))
-            decision.seen = [SeenJob(record.id, record.sequence) for record in inputs.seen]
-            if not condition.holds(inputs.read):
-                decision.skip = f"its `if` is false: {job.condition[:200]}"
+        elif condition and not condition.holds(inputs_for(references_of(condition, ids)).read):
+            decision.skip = f"its `if` is false: {condition.text[:200]}"
+        elif job.approval:
+            problem = "its question cannot be asked"
+            value_of = inputs_for(references_in(job.approval, ids)).value_of
+            question = fill_after(job.approval, ids, lambda each: as_text(value_of(each)), lambda *_: None)
+            decision.question = excerpt(question, MAX_QUESTION)
     except (InvalidSpec, JobNotFound, ScriptError) as error:  # One job's damage must not hold up the lane.
-        decision.error = f"its condition cannot be checked: {describe(error)}"
-    if job.approval and not (decision.skip or decision.error):
-        _fill_question(store, job, decision)
+        decision.error = f"{problem}: {describe(error)}"
     return decision
-
-
-def _fill_question(store: Store, job: Record, decision: Decision) -> None:
-    try:
-        ids = store.dependencies.after(job.id)
-        inputs = Inputs(store, ids, references_in(job.approval, ids))
-        decision.seen += [SeenJob(record.id, record.sequence) for record in inputs.seen]
-        question = fill_after(job.approval, ids, lambda each: as_text(inputs.value_of(each)), lambda *_: None)
-        decision.question = excerpt(question, MAX_QUESTION)
-    except (InvalidSpec, JobNotFound, ScriptError) as error:
-        decision.error = f"its question cannot be asked: {describe(error)}"
 
 
 def _has_failure(store: Store, job_ids: Iterable[str]) -> bool:
