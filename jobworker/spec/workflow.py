@@ -52,10 +52,13 @@ class Top(Table):
 
 
 def _filled_options(options: Json, params: Params) -> Json:
-    return {
-        name: value if name == "on_end" else fill_params(value, params)  # A copy would be no signature.
-        for name, value in options.items()
-    }
+    filled = dict(options)
+    for name, value in options.items():
+        if name == "for_each":
+            filled[name] = filled_for_each(value, params)
+        elif name != "on_end":  # A copy would be no signature.
+            filled[name] = fill_params(value, params)
+    return filled
 
 
 class NoSpec(dict[str, Any]):
@@ -78,15 +81,15 @@ class Step:
 
     def filled(self, params: Params) -> tuple[Json, Json]:
         """Its spec and its options, with `${params...}` filled in."""
-        encode_spec(self.spec)  # It refuses what is too deep or too large to walk.
-        options = _filled_options({**self.options, "for_each": None}, params)
-        if (for_each := self.options.get("for_each")) is not None:
-            options["for_each"] = filled_for_each(for_each, params)
-        for name, kind in _TYPED_OPTIONS.items():
-            if isinstance(options.get(name), str):
+        text = encode_spec(self.spec)  # It refuses what is too deep or too large to walk.
+        options = _filled_options(self.options, params)
+        for name in options.keys() & _TYPED_OPTIONS:
+            if isinstance(options[name], str):
                 with suppress(ValidationError):  # The check of the option says what is wrong.
-                    options[name] = TypeAdapter(kind).validate_python(options[name])
-        return NoSpec() if self.only_asks else fill_params(self.spec, params), options
+                    options[name] = TypeAdapter(_TYPED_OPTIONS[name]).validate_python(options[name])
+        if self.only_asks:
+            return NoSpec(), options
+        return fill_params(self.spec, params) if b"$" in text else self.spec, options
 
 
 @dataclass(frozen=True)
