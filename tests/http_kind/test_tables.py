@@ -26,6 +26,7 @@ RIGHT = START + POLL
         (RIGHT.replace("never", "token"), 'start: once = "token" needs ${mark} or ${uuid}'),
         (RIGHT.replace("never", "find").replace("/jobs", "/${mark}", 1), "needs a list table with mark"),
         (RIGHT.replace("never", "id").replace("/jobs", "/${uuid}?a=${mark}", 1), "not both"),
+        (RIGHT.replace("never", "id").replace("/jobs", "/${mark}", 1), "start: .* is the mark. Remove id"),
         (RIGHT + 'json = { api_key = { env = "KEY" } }', "json.api_key: a secret cannot go in a body"),
         (RIGHT.replace('id = "body.id"', ""), "start: id is required. Say where"),
         (RIGHT.replace("POST /jobs", "/jobs"), "start.call: must be a method and a path"),

@@ -121,7 +121,7 @@ class HttpBackend(Backend[HttpSettings]):
             if not answer.is_accepted:
                 raise answer.reply.failure()  # Even a redirect may come after the service has acted.
             answer.check()
-        if start.once == "id" and (exists or not start.id):
+        if start.once == "id":
             run_id = values.get("mark") or values["uuid"]
         else:
             run_id = answer.need_text("start.id", str(start.id))

@@ -104,7 +104,7 @@ class Start(Call):
     once: Literal["token", "id", "find", "never"]
     """How a lost reply is kept from making a second run. With "never", the job then waits for a person."""
     id: OfReply | None = None
-    """The run's id. With once = "id", it is by default the mark."""
+    """The run's id. With once = "id" it is the mark, so leave this out."""
     exists: OfReply | None = None
     """Whether the reply says that this attempt has its run already. With once = "id", by default a 409."""
     invalid: OfReply | None = None
@@ -131,6 +131,12 @@ class Start(Call):
             )
         if self.once == "id" and self.references >= {"mark", "uuid"}:
             raise ValueError('with once = "id", ${mark} or ${uuid} is the run\'s id. Use one, not both')
+        # After a lost reply only the mark is known, and a poll for another id would call the run lost.
+        if self.once == "id" and self.id:
+            raise ValueError(
+                'with once = "id", the run\'s id is the mark. Remove id, and put any prefix in the other '
+                'calls, as in "GET /queues/main/${id}"'
+            )
         if self.once != "id" and not self.id:
             raise ValueError('id is required. Say where the reply has the run\'s id, as in id = "body.id"')
         # A spec's own value would take the place of a mark there.
