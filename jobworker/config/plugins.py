@@ -42,7 +42,7 @@ def _packaged(group: Group) -> set[str]:
 
 def load(group: Group, name: str) -> Any:
     """The class that is installed under this name, or that it names."""
-    if ":" in name:
+    if ":" in name or ("." in name and name not in names(group)):
         return _own_class(group, name)
     if name not in names(group):
         raise ConfigError(f"no kind {name!r}. {suggest(name, names(group))}")

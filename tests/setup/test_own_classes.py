@@ -87,6 +87,7 @@ def test_a_backend_that_calls_with_no_url_waits_and_says_so(rig):
         ("farm:Half", "lacks poll and submit"),
         ("fram:Farm", "no module 'fram'. Put it beside the config"),
         ("farm.py:Farm", 'write "farm:Farm"'),
+        ("farm.Farm", 'write "farm:Farm"'),
         ("needy:Farm", "does not load: ModuleNotFoundError.*nowhere"),
         ("json:Farm", r"json/__init__.py has no subclass"),
     ],
