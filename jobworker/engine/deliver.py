@@ -257,6 +257,8 @@ class _Sender:
             if self._turn.age >= self._next_send_ahead and not failed_in_a_row:
                 self._send_ahead(self._later_than(batch, change))
                 self._next_send_ahead = self._turn.age + _SEND_AHEAD_EVERY
+                # The control's job may have gone on, and a repeat must not be the last that is heard of it.
+                control = self._control.record if self._control else control
             for is_control in random.sample([True, False], 2):
                 if not is_control:
                     if self._offer(batch, [change]):

@@ -65,6 +65,22 @@ def test_healthy_changes_arrive_before_any_of_several_bad_ones_is_buried(rig, ma
         assert list(in_order) == ([] if job.id in bad else [1, 2])
 
 
+@pytest.mark.parametrize("bad_ones", [[0], [0, 1], [2, 5], [0, 7]])
+@pytest.mark.parametrize("max_batch", [3, 100])
+def test_no_job_seems_to_go_back_while_a_bad_change_is_tried(rig, make_changes, bad_ones, max_batch):
+    jobs = make_changes(8)
+    bad = {jobs[place].id for place in bad_ones}
+
+    def judge(changes):
+        if any(change.id in bad for change in changes):
+            raise Refused("400")
+
+    start_with(rig, sink := Picky(judge, max_batch=max_batch))
+    assert drained(rig).dead_letters == 2 * len(bad)
+    heard_last = dict(sink.taken)
+    assert heard_last == {job.id: 2 for job in jobs if job.id not in bad}
+
+
 @pytest.mark.parametrize("rig", ["redis"], indirect=True)
 def test_a_change_that_is_made_while_a_bad_one_is_tried_does_not_wait_for_the_verdict(rig, make_changes):
     (bad, _), new, tries = make_changes(2), [], []
