@@ -132,6 +132,8 @@ class Backend(ABC, Generic[SettingsT]):
     Settings: ClassVar[type[ConnectionSettings]] = ConnectionSettings
     idempotent: bool = False
     """Whether `submit` with the same mark always gives the same run."""
+    forgets_after: float | None = None
+    """The seconds after which the service may have forgotten a mark. No create call is repeated later."""
     bulk_size: ClassVar[int] = 1
     """The most runs that `poll_many` takes."""
     infrastructure_codes: frozenset[str] = frozenset()

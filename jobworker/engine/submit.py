@@ -130,6 +130,11 @@ class _Submit:
                 "a create call got no usable answer, and the service cannot be asked for its run. "
                 "Look there, then attach the run, or abandon the job"
             )
+        if job.unknown and self._may_be_forgotten(backend):
+            raise NeedsPerson(
+                "a create call got no usable answer, and by now the service may have forgotten its run. "
+                f"Look there for {submission.mark}, then attach the run, or abandon the job"
+            )
         if resolved and self._is_unsettled:
             return [self._looks_again(_UNSETTLED)]
 
@@ -145,6 +150,13 @@ class _Submit:
     def _is_unsettled(self) -> bool:
         """Whether the run of an earlier call may yet show."""
         return self.job.unknown and self._claim.claimed_at < (self.job.settled_at or 0)
+
+    def _may_be_forgotten(self, backend: Backend[Any]) -> bool:
+        """Whether a call that is made now could arrive after the service has forgotten the first."""
+        if backend.forgets_after is None or self.job.submitted_at is None:
+            return False
+        safe_for = backend.forgets_after - backend.settings.request_timeout
+        return self._claim.claimed_at - self.job.submitted_at > milliseconds(safe_for)
 
     def _announce(self, backend: Backend[Any], memo: Json | None, *, resolved: bool) -> bool:
         """Store that a call's outcome is unknown from now on. Returns whether to make the call."""

@@ -65,6 +65,23 @@ def test_a_new_once_does_not_repeat_a_call_that_was_made_without_it(rig, rendere
     assert ended(job) == State.SUCCEEDED
 
 
+@pytest.mark.parametrize("once", ["token", "id", "find"])
+def test_a_lost_reply_is_not_repeated_once_the_service_may_have_forgotten_its_run(rig, renderer, once):
+    renderer.once = once
+    renderer.inject("lost_request", on="create", times=None)
+    rig.connect("render", renderer, request_timeout=1)
+    engine = rig.start()
+    job = rig.client.submit("render", SPEC)
+    stalled(job)
+    rig.retire(engine)
+    renderer.heal()
+    start = renderer.settings()["start"] | {"forgets_after": 1}
+    rig.connect("render", renderer, request_timeout=1, start=start)
+    rig.start()
+    eventually(lambda: "may have forgotten its run" in (job.refresh().stalled_reason or "") or renderer.runs)
+    assert not renderer.runs
+
+
 def test_a_failure_has_its_cause_and_code_and_may_count_as_infrastructure(rig, renderer):
     renderer.script("frame", Plan("failed", code="NODE_LOST"), Plan("failed", cause="no mesh", code="MESH"))
     rig.connect("render", renderer, infrastructure=["NODE_LOST"])

@@ -37,6 +37,7 @@ class HttpBackend(Backend[HttpSettings]):
         self.calls, self._code = Calls(settings, self.http), Code(settings)
         start, listing = settings.start, settings.list
         self.idempotent = not start or start.once in ("token", "id")
+        self.forgets_after = start.forgets_after if start else None
         self.infrastructure_codes = frozenset(settings.infrastructure)
         self.only_watches = not (start or settings.cancel or "id" in settings.poll.references)
         self._lookup = listing if start and start.once == "find" else None

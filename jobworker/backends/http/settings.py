@@ -11,7 +11,7 @@ from jobworker.backends.http.templates import REFERENCE
 from jobworker.errors import suggest
 from jobworker.job import State
 from jobworker.redaction import conceal, names_a_credential
-from jobworker.settings import ConnectionSettings, HttpUrl, Secret, Table, TextOrSecret, one_or_many
+from jobworker.settings import ConnectionSettings, Duration, HttpUrl, Secret, Table, TextOrSecret, one_or_many
 from jobworker.settings.headers import Headers
 from jobworker.spec.expressions import parse
 from jobworker.spec.params import as_text
@@ -103,6 +103,8 @@ class Start(Call):
 
     once: Literal["token", "id", "find", "never"]
     """How a lost reply is kept from making a second run. With "never", the job then waits for a person."""
+    forgets_after: Duration | None = None
+    """How soon the service may forget a token, an id or a run. No start call is repeated later."""
     id: OfReply | None = None
     """The run's id. With once = "id" it is the mark, so leave this out."""
     exists: OfReply | None = None
