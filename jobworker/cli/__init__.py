@@ -76,10 +76,10 @@ def _before_any_command(
 ) -> None:
     """Start long jobs on remote compute services, and follow them to their end."""
     if config and context.invoked_subcommand:
-        defaults = {"config": config}
+        defaults: dict[str, Any] = {"config": config}
         root: Any = context.command
-        of_workflow = dict.fromkeys(root.commands["workflow"].commands, defaults)
-        context.default_map = {context.invoked_subcommand: defaults, "workflow": of_workflow}
+        below = getattr(root.commands[context.invoked_subcommand], "commands", ())
+        context.default_map = {context.invoked_subcommand: defaults | dict.fromkeys(below, defaults)}
 
 
 def exit_status(error: JobworkerError) -> int:

@@ -46,3 +46,11 @@ def test_a_schedule_is_set_paused_and_reset(shell, file):
 def test_a_table_under_another_name_is_refused(shell):
     (shell.folder / "new.toml").write_text(FILES["copied.toml"])
     assert "has no [schedules.old]" in shell.run("schedule", "set", "old", "new.toml", status=2).stderr
+
+
+def test_config_may_go_before_the_command(shell):
+    (shell.folder / "jobworker.toml").rename(shell.folder / "other.toml")
+    (shell.folder / "jobworker.toml").write_text("not this one")
+    (shell.folder / "own.toml").write_text(FILES["own.toml"])
+    shell.run("--config", "other.toml", "schedule", "set", "new", "own.toml")
+    assert "new" in shell.run("--config", "other.toml", "schedules").stdout
