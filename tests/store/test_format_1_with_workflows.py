@@ -161,3 +161,14 @@ def test_its_workflows_can_be_waited_for_and_tell_only_of_new_endings(old, recei
     eventually(lambda: len(receiver.events) >= 2)
     told = sorted((event["data"]["name"], event["data"]["state"]) for event in receiver.events)
     assert told == [("half-made", "succeeded"), ("under-way", "failed")]
+
+
+def test_its_workflows_are_told_only_to_the_sinks_of_their_connections(old, receiver, beast):
+    old.sink("hook", receiver, workflows=True, states=[], connections=["paused"])
+    [flow] = old.client.list_workflows(name="under-way")
+    old.start()
+    flow.wait(60)
+    step = {"connection": "paused", "spec": beast.spec("last")}
+    last = old.client.submit_workflow({"name": "last", "steps": {"only": step}}).cancel()
+    eventually(lambda: last.id in [event["subject"] for event in receiver.events])
+    assert flow.id not in [event["subject"] for event in receiver.events]

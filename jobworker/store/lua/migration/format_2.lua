@@ -153,12 +153,26 @@ function CONVERT.waiting(connection, cursor)
   return next_cursor(page)
 end
 
--- Workflows had no state. Their steps are read from the list as text, since decoding 20,000 for each page is slow.
+-- Workflows had no state, and did not name their connections. Their steps are read from the list as text, since
+-- decoding 20,000 for each page is slow.
+
+local function note_connections(workflow, job)
+  local slices, is_known = parse(call('HGET', workflow, 'slices')) or {}, {}
+  for _, slice in ipairs(slices) do
+    is_known[slice.connection] = true
+  end
+  for _, slice in ipairs(lib.records.slices_of(job)) do
+    if slice.connection and not is_known[slice.connection] then -- A damaged record may have none.
+      is_known[slice.connection], slices[#slices + 1] = true, {connection = slice.connection}
+      call('HSET', workflow, 'slices', cjson.encode(slices))
+    end
+  end
+end
 
 function CONVERT.workflow(id, cursor)
   local workflow = key.workflow .. id
-  local head, steps, its_key, fired_by, created_at, last =
-    unpack(call('HMGET', workflow, 'head', 'steps', 'key', 'schedule', 'created_at', 'changed_at'))
+  local head, steps, its_key, fired_by, created_at, last, half_made =
+    unpack(call('HMGET', workflow, 'head', 'steps', 'key', 'schedule', 'created_at', 'changed_at', 'next_page'))
   local place, changed_at = tonumber(cursor) or 1, tonumber(last or created_at) or now
   for _ = 1, 5 * A_PAGE do
     local _, stop, job_id = string.find(steps or '', '","([^"]+)",%[', place)
@@ -171,6 +185,9 @@ function CONVERT.workflow(id, cursor)
     if job then
       lib.workflows.rank_step(id, job)
       changed_at = math.max(changed_at, lib.ENDED[job.state] and job.ended_at or 0)
+    end
+    if job and not half_made then -- With only some of its connections, a sink could miss its events.
+      note_connections(workflow, job)
     end
     place, room = stop, room - 1
   end
