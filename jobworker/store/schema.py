@@ -4,7 +4,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import inspect
 
-from jobworker.job import OUTCOMES, TRANSITIONS, Record, State, StoredOptions
+from jobworker.job import CLEAN_UPS, FAILURES, OUTCOMES, TRANSITIONS, Record, State, StoredOptions
 
 LaneKind = Literal["submit", "poll", "stop", "deliver", "resume", "steer", "continue"]
 
@@ -64,6 +64,8 @@ CONSTANTS = {
     "STATES": list(State),
     "OUTCOMES": list(OUTCOMES),
     "ENDED": {state: True for state in State if state.ended},
+    "IS_FAILURE": dict.fromkeys(FAILURES, True),
+    "IS_CLEAN_UP": dict.fromkeys(CLEAN_UPS, True),
     "HAS_RUN": {State.STARTING: True, State.RUNNING: True},
     "TRANSITIONS": {old: dict.fromkeys(sorted(new), True) for old, new in sorted(TRANSITIONS.items())},
     "FIELD_TYPES": {field.name: _lua_type(field.type) for field in _fields_of_a_record()},

@@ -129,7 +129,7 @@ end
 
 -- As usage.py names a cause for a report.
 local function failed_so(attempt)
-  return (attempt.state == 'failed' or attempt.state == 'timed_out')
+  return lib.IS_FAILURE[attempt.state]
     and (attempt.error_code or attempt.error_kind or attempt.state) == query.failed_with
 end
 

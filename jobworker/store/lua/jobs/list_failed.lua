@@ -11,7 +11,7 @@ local ids = {}
 for _, id in ipairs(call('ZRANGE', key.ended, 0, LATEST - 1, 'REV')) do
   local text = redis.pcall('GET', key.job .. id) -- A damaged key gives an error.
   local state = type(text) == 'string' and string.match(text, '"state":"([%a_]+)"')
-  local job = (state == 'failed' or state == 'timed_out') and lib.records.load_or_salvage(id)
+  local job = lib.IS_FAILURE[state] and lib.records.load_or_salvage(id)
   if job and (not args.connections or wanted[job.connection]) then
     ids[#ids + 1] = id
     if #ids == args.limit then

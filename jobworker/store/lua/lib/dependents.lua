@@ -2,15 +2,13 @@
 -- job to look at, so one that is repeated or late does no harm.
 local LINKS_A_SCRIPT = 200
 
--- With such a `when`, a job waits for every ending. For 'failed', a worker then looks for a failure.
-local IS_CLEAN_UP = {ended = true, always = true, failed = true}
-
 -- Notes in a dependent's `after` how one upstream job stands. One that is gone stays as it was last seen.
+-- A clean-up waits for every ending. If its `when` is 'failed', a worker then looks for a failure.
 function M.observe(job, upstream)
   local standing = lib.upstream.standing_of(upstream)
-  if IS_CLEAN_UP[job.when] and standing < lib.upstream.PENDING then
+  if lib.IS_CLEAN_UP[job.when] and standing < lib.upstream.PENDING then
     standing = standing == lib.upstream.UNMET and lib.upstream.MET or lib.upstream.PENDING
-  elseif standing == lib.upstream.SKIPPED and (IS_CLEAN_UP[job.when] or job.when == 'none_failed') then
+  elseif standing == lib.upstream.SKIPPED and (lib.IS_CLEAN_UP[job.when] or job.when == 'none_failed') then
     standing = lib.upstream.MET
   end
   call('ZADD', key.after .. job.id, standing, upstream.id)
@@ -121,7 +119,7 @@ local function catch_up(job, upstream)
   elseif lib.ENDED[job.state] then
     return lib.records.save(job)
   end
-  if IS_CLEAN_UP[job.when] then
+  if lib.IS_CLEAN_UP[job.when] then
     lib.clean_ups.note_stale_clean_up(job)
   end
   if job.stop ~= 'cancel' then
@@ -183,7 +181,8 @@ local function link(job, id)
     call('ZADD', key.after .. job.id, lib.upstream.PENDING, id)
     call('ZADD', key.linked, 'NX', lib.upstream.PENDING, id)
   else
-    return call('ZADD', key.after .. job.id, IS_CLEAN_UP[job.when] and lib.upstream.MET or lib.upstream.UNMET, id)
+    local standing = lib.IS_CLEAN_UP[job.when] and lib.upstream.MET or lib.upstream.UNMET
+    return call('ZADD', key.after .. job.id, standing, id)
   end
   call('ZADD', key.behind .. id, job.order, job.id)
 end
