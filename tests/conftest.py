@@ -15,6 +15,7 @@ from jobworker.simulators.databricks import DatabricksSimulator
 from jobworker.simulators.redis import RedisServer
 from jobworker.simulators.webhook import WebhookReceiver
 from jobworker.store.connect import connect
+from jobworker.testing import Kit
 from tests.support.fleet import GARBAGE_THRESHOLD, Fleet
 from tests.support.quick_lua import keep_assembled_scripts, keep_compiled_scripts
 from tests.support.rig import Rig
@@ -88,6 +89,13 @@ def fleet(needs_redis_server, tmp_path):
         fleet = Fleet(server, tmp_path)
         yield fleet
         fleet.close()
+
+
+@pytest.fixture
+def kit(monkeypatch, tmp_path):
+    monkeypatch.chdir(tmp_path)
+    with Kit() as kit:
+        yield kit
 
 
 @pytest.fixture

@@ -7,7 +7,6 @@ import json
 import os
 import re
 import shlex
-import socket
 import subprocess
 import tomllib
 from contextlib import ExitStack, closing
@@ -32,6 +31,7 @@ from jobworker.simulators.server import Response, Simulator
 from jobworker.simulators.service import Plan
 from jobworker.testing import Kit, running
 from tests.cli.conftest import shell  # noqa: F401  a fixture
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[1]
@@ -162,11 +162,6 @@ def succeeds(client, connection, spec, **options):
 
 
 JOB_ID = re.compile(r"\b[0-9a-f]{8}\b")
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as server:
-        return server.getsockname()[1]
 
 
 def type_in(shell, block, ids):  # noqa: F811

@@ -1,7 +1,6 @@
 import json
 import re
 import signal
-import socket
 from base64 import b64decode
 
 import pytest
@@ -16,6 +15,7 @@ from jobworker.processes import JOBWORKER
 from jobworker.simulators.service import FOREVER, Plan
 from tests.support.browser import chromium
 from tests.support.fleet import CELERY
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 USER, PASSWORD = "ops", "correct-horse"
@@ -24,8 +24,7 @@ MARKUP = '<img src=x onerror="window.injected=1">'
 
 class Flower:
     def __init__(self, fleet, *command, login=f"{USER}:{PASSWORD}"):
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            port = free.getsockname()[1]
+        port = free_port()
         self.url = f"http://127.0.0.1:{port}"
         flags = [f"--basic-auth={login}"] if login else []
         with redis.Redis.from_url(fleet.server.url) as broker:

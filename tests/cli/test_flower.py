@@ -3,6 +3,7 @@ import socket
 import pytest
 import requests
 
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -51,8 +52,7 @@ def test_what_is_unsafe_or_cannot_work_is_refused(shell, taken_port, flags, vari
 # 127.1 reaches no other machine, but is not among the names that pass without a login.
 @pytest.mark.parametrize("flags", [[], ["--address=127.1"]])
 def test_it_listens_on_port_and_asks_for_a_password_that_it_never_logs(shell, flags):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     shell.environment |= {"PORT": str(port), "FLOWER_BASIC_AUTH": f"ops:{PASSWORD}"}
     flower = shell.start("flower", "--logging=debug", *flags)
     assert eventually(lambda: listening(shell), timeout=60) == [("127.0.0.1", port)]

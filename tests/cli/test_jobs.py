@@ -14,6 +14,7 @@ import typer
 from jobworker.__main__ import command_line
 from jobworker.demo.tables import toml_table
 from jobworker.simulators.service import FOREVER, Plan
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 HOSTILE = "[bold red]x[/] [/nothing] \x1b]0;title\x07\x1b[2J"
@@ -38,11 +39,6 @@ def service(shell, shared_redis, databricks):
 @pytest.fixture
 def worker(shell, service):
     return shell.start("worker", stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        return probe.getsockname()[1]
 
 
 def submit(shell, *flags, status=0):

@@ -7,16 +7,10 @@ import pytest
 from jobworker import AsyncClient, InvalidOption
 from jobworker.config import plugins
 from jobworker.simulators.service import FOREVER, Plan
-from jobworker.testing import Kit, failure, refusal, running, success
+from jobworker.testing import failure, refusal, running, success
 from tests.support.waiting import eventually
 
 SPEC = {"job_id": 42}
-
-
-@pytest.fixture
-def kit():
-    with Kit() as kit:
-        yield kit
 
 
 def logs_by_attempt(job):

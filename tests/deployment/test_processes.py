@@ -3,7 +3,6 @@
 import os
 import re
 import signal
-import socket
 import sys
 from contextlib import suppress
 from pathlib import Path
@@ -12,6 +11,7 @@ import psutil
 import requests
 
 from jobworker.simulators.service import FOREVER, Plan
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 PROCFILE = Path(__file__).parents[2] / "Procfile"
@@ -23,8 +23,7 @@ def answers(url):
 
 
 def test_the_procfile_runs_a_job_on_the_platforms_redis_and_port(fleet, databricks):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     fleet.connect("etl", databricks)
     client = fleet.client
     fleet.environment = {

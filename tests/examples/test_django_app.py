@@ -7,6 +7,7 @@ from pathlib import Path
 import requests
 
 from jobworker.processes import JOBWORKER
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 DJANGO_APP = Path(__file__).parents[2] / "examples/django-app"
@@ -14,8 +15,7 @@ MANAGE = (sys.executable, DJANGO_APP / "manage.py")
 
 
 def test_a_commit_submits_a_rollback_does_not_and_on_end_updates_the_row(fleet, databricks):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = f"127.0.0.1:{free.getsockname()[1]}"
+    address = f"127.0.0.1:{free_port()}"
     fleet.connect("etl", databricks)
     fleet.environment = {
         "PYTHONPATH": os.pathsep.join([str(DJANGO_APP), *filter(None, [os.environ.get("PYTHONPATH")])]),

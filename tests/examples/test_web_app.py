@@ -1,18 +1,17 @@
-import socket
 import sys
 import tomllib
 from pathlib import Path
 
 import requests
 
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 WEB_APP = Path(__file__).parents[2] / "examples/web-app"
 
 
 def test_a_request_starts_one_run_and_the_webhook_tells_of_its_end(fleet, databricks):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+    port = free_port()
     site = f"http://127.0.0.1:{port}"
     sink = tomllib.loads((WEB_APP / "jobworker.toml").read_text())["sinks"]["reports"]
     fleet.config["sinks"]["reports"] = sink | {"url": sink["url"].replace(":5000", f":{port}")}

@@ -5,14 +5,7 @@ import asyncio
 import pytest
 
 from jobworker import AsyncClient, InvalidOption
-from jobworker.testing import Kit, failure, success
-
-
-@pytest.fixture
-def kit(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with Kit() as kit:
-        yield kit
+from jobworker.testing import failure, success
 
 
 def test_jobs_are_found_and_retried_by_a_part_of_their_cause(kit):

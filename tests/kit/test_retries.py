@@ -13,13 +13,6 @@ from jobworker.testing import Kit, failure, refusal, running, success
 SPEC = {"job_id": 42}
 
 
-@pytest.fixture
-def kit(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    with Kit() as kit:
-        yield kit
-
-
 def ended(**options):
     return jobworker.Client().submit("etl", SPEC, **options).wait()
 

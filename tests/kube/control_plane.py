@@ -10,8 +10,9 @@ import requests
 import trustme
 
 from jobworker.simulators.kubernetes.controllers import CONTROLLERS
-from tests.servers.rabbitmq import HOST, free_port
+from tests.servers.rabbitmq import HOST
 from tests.support.fleet import Process
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 

@@ -1,15 +1,14 @@
 import re
-import socket
 from contextlib import suppress
 
 import requests
 
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 
 def test_up_needs_no_config_shows_its_jobs_only_to_its_user_and_leaves_nothing_if_killed(folder):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     log = folder.folder / "up.log"
     with log.open("w") as output:
         up = folder.start("up", "--port", port, "--web-port", 0, stdout=output, stderr=output)

@@ -4,20 +4,15 @@ import json
 import os
 import secrets
 import signal
-import socket
 
 import psutil
 
 from tests.support.fleet import Process
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 HOST = "127.0.0.1"
 _READY = "Server startup complete"
-
-
-def free_port():
-    with socket.create_server((HOST, 0)) as probe:
-        return probe.getsockname()[1]
 
 
 class RabbitMQ:

@@ -1,5 +1,4 @@
 import re
-import socket
 from pathlib import Path
 
 import pytest
@@ -13,6 +12,7 @@ from jobworker.cli.setup.findings import judge_fleet
 from jobworker.config import read_config
 from jobworker.simulators.redis import RedisServer
 from jobworker.store.stats import WorkerStats
+from tests.support.ports import free_port
 from tests.support.redis_users import add_user
 from tests.support.waiting import eventually
 
@@ -94,8 +94,7 @@ def test_a_full_redis_is_named_as_what_holds_jobs_back(needs_redis_server, datab
 
 
 def test_cluster_mode_is_refused_by_name(needs_redis_server):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        bus = str(probe.getsockname()[1])
+    bus = str(free_port())
     with RedisServer("--cluster-enabled", "yes", "--cluster-port", bus) as server:
         for url in (server.url, server.url.removesuffix("0") + "1", add_user(server, "few", "+ping")):
             [finding] = about({"redis_url": url}, "redis").values()

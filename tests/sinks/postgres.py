@@ -4,13 +4,13 @@ import os
 import secrets
 import shutil
 import signal
-import socket
 import subprocess
 import tempfile
 from pathlib import Path
 
 import psycopg
 
+from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 PASSWORD = "made-up/pass word"
@@ -35,8 +35,7 @@ class Postgres:
         subprocess.run(
             [programs() / "initdb", *options, *places], check=True, capture_output=True, **self._as
         )
-        with socket.create_server(("127.0.0.1", 0)) as free:
-            self.port = free.getsockname()[1]
+        self.port = free_port()
         self.start()
         return self
 

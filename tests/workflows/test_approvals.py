@@ -7,12 +7,9 @@ import pytest
 
 from jobworker import AsyncClient, InvalidOption, InvalidSpec, WrongState
 from jobworker.testing import Kit, failure, running, success
+from tests.support.workflows import step
 
 QUESTION = "Publish ${after.build.outputs.rows} rows?"
-
-
-def step(*after, **more):
-    return {"connection": "etl", "spec": {}, "after": list(after), **more}
 
 
 def night(kit, **steps):

@@ -7,7 +7,7 @@ import pytest
 from jobworker import AsyncClient, InvalidOption, InvalidSpec, JobNotFound, WrongState
 from jobworker.testing import failure, running, success
 from tests.kit.test_celery import make_app
-from tests.workflows.test_dependencies import step
+from tests.support.workflows import step
 
 
 def flow_of(name="night", **top):

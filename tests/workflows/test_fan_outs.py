@@ -9,6 +9,7 @@ from jobworker import AsyncClient, InvalidOption, InvalidSpec, KeyConflict, Outp
 from jobworker.backends.outputs import unavailable
 from jobworker.testing import Kit, failure, running, success
 from tests.local.conftest import folder  # noqa: F401  a fixture
+from tests.support.workflows import attempts
 
 
 def definition(for_each="after.list.outputs.parts", spec=None, **options):
@@ -48,10 +49,6 @@ def run(kit, *args, **options):
 
 def states(flow):
     return {name: str(job.state) for name, job in flow.refresh().jobs.items()}
-
-
-def attempts(flow):
-    return {name: job.attempt for name, job in flow.refresh().jobs.items()}
 
 
 def started(kit, parts, **options):

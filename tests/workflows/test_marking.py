@@ -8,10 +8,7 @@ import pytest
 from jobworker import AsyncClient, InvalidOption, WrongState
 from jobworker.redaction import conceal
 from jobworker.testing import failure, running
-
-
-def step(*after, **more):
-    return {"connection": "etl", "spec": {}, "after": list(after), **more}
+from tests.support.workflows import step
 
 
 def night(kit, **more):

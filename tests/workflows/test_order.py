@@ -9,18 +9,11 @@ from jobworker import AsyncClient, WrongState
 from jobworker.simulators.service import FOREVER, Plan
 from jobworker.testing import Kit, failure, running, success
 from tests.support.waiting import eventually
-
-
-def step(*after, spec=None, **options):
-    return {"connection": "etl", "spec": spec or {}, "after": list(after), **options}
+from tests.support.workflows import attempts, step
 
 
 def submit(kit, **steps):
     return kit.client.submit_workflow({"name": "night", "steps": steps})
-
-
-def attempts(flow):
-    return {name: job.attempt for name, job in flow.refresh().jobs.items()}
 
 
 def diamond(kit):

@@ -11,7 +11,7 @@ import pytest
 
 from jobworker import WrongState
 from jobworker.testing import failure, running, success
-from tests.workflows.test_dependencies import step
+from tests.support.workflows import step
 
 ROWS = "${after.count.outputs.rows}"
 
