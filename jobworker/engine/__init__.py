@@ -151,7 +151,6 @@ class Engine:
             at_once=[name for name, sink in self._sinks.items() if sink.settings.at_once],
             retention=self.config.retention,
             patience=self.config.tick,
-            with_actions=[name for name, sink in self._sinks.items() if sink.settings.selection.actions],
             archives=[name for name, sink in self._sinks.items() if sink.settings.selection.archives],
         )
         for sink, count in kicked.dropped.items():

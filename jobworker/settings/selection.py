@@ -15,16 +15,17 @@ class Selection(NamedTuple):
     workflows: bool = False
     steps: bool = True
     """If false, a workflow's events stand for the changes of its steps."""
-    actions: bool = False
-    """Whether it gets the audit trail, which no filter narrows."""
     archives: bool = False
-    """Whether it gets a `WholeJob` in place of a job's changes, and retention waits for it."""
+    """Whether it gets a `WholeJob` in place of a job's changes, and retention waits for it.
+
+    It also gets the audit trail, which no filter narrows.
+    """
     traces: bool = False
     """Whether a job's ending comes with a record for each attempt, whose `event` is `attempt`."""
 
     def wants(self, change: Record) -> bool:
         if change.about == "action":
-            return self.actions
+            return self.archives
         return self._wants_its_kind(change) and self.passes_filters(change)
 
     def passes_filters(self, change: Record) -> bool:

@@ -90,10 +90,9 @@ class Outbox(Subject):
         at_once: Sequence[str],
         retention: Seconds,
         patience: Seconds,
-        with_actions: Sequence[str] = (),
         archives: Sequence[str] = (),
     ) -> Kicked:
-        """One chunk. `with_actions` names the sinks that ask for the audit trail."""
+        """One chunk. `archives` names the sinks that retention waits for."""
 
     def read(self, lease: str, *, limit: int, start: Place | None = None) -> Page | None:
         """The sink's next changes, or those from `start` on.

@@ -2,6 +2,7 @@
 
 import getpass
 import socket
+from contextvars import Context
 from datetime import UTC, datetime
 
 import pytest
@@ -159,11 +160,23 @@ def test_a_bulk_action_is_one_line_and_the_trail_is_bounded(rig, beast):
     assert (len(older), older[-1].request) == (9_997, "3")
 
 
+def test_an_action_between_the_batches_of_another_does_not_double_it(kit, monkeypatch):
+    client, cancel = kit.client, kit.client.store.jobs._cancel_jobs
+    client.submit_many("etl", [SPEC] * 150)
+    monkeypatch.setattr(
+        client.store.jobs,
+        "_cancel_jobs",
+        lambda *args: (cancel(*args), Context().run(client.pause, "etl"))[0],
+    )
+    client.cancel_many(all=True)
+    assert [entry[1:3] for entry in trail(client)] == [("cancel", "150 jobs"), *[("pause", "etl")] * 2]
+
+
 class Keeper(Sink):
     class Settings(SinkSettings):
         @property
         def selection(self):
-            return super().selection._replace(actions=True)
+            return super().selection._replace(archives=True)
 
     is_away, taken = True, ()
 
@@ -174,7 +187,7 @@ class Keeper(Sink):
         self.taken += tuple(change.action for change in changes if change.action)
 
 
-def test_only_a_sink_that_asks_gets_the_trail_also_after_an_outage(rig, beast, receiver):
+def test_only_an_archive_gets_the_trail_also_after_an_outage(rig, beast, receiver):
     rig.connect("ml", beast)
     rig.sink("hook", receiver, late=True)
     keeper = Keeper(Keeper.Settings(kind="keeper", url="https://sink.invalid", connections=["ml"]), "")

@@ -214,6 +214,28 @@ def test_passing_the_bound_is_said_and_what_redis_still_has_is_copied_later(desk
     assert sqlite.states() == {job.id: "failed" for job in recent}
 
 
+def test_actions_that_were_dropped_at_the_bound_are_copied_later(desk, sqlite):
+    desk.sinks(history=sqlite.table(max_backlog=6))
+    with away(sqlite):
+        for size in range(10):
+            desk.client.set_limit("etl", size)
+        desk.tick()
+    for _ in range(6):
+        desk.tick(after=60)
+    assert {row.detail for row in sqlite.run(tables.audit.select())} == {f"max_active={n}" for n in range(10)}
+
+
+def test_a_new_sinks_copy_of_the_trail_is_in_no_other_sinks_way(desk, sqlite):
+    desk.sinks()
+    for size in range(10):
+        desk.client.set_limit("etl", size)
+    desk.sinks(history=sqlite.table())
+    desk.tick()
+    desk.tick()
+    assert len(sqlite.run(tables.audit.select())) == 10
+    assert not desk.redis.exists(desk.prefix + "outbox")
+
+
 def test_a_new_sink_gets_what_came_before_it_and_retention_waits_for_that(desk, sqlite):
     desk.sinks()
     old = desk.client.submit_many("etl", [{"job_id": number + 1} for number in range(520)])

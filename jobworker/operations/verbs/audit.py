@@ -1,7 +1,6 @@
 """Reads the trail of who did what."""
 
 from collections.abc import Callable
-from itertools import groupby, islice
 
 from msgspec.structs import replace
 
@@ -35,8 +34,13 @@ class AuditVerbs:
         entries = self.store.audit.newest_first(first, upper_bound(None, cursor))
         wanted = (entry for entry in entries if by in (None, entry.by))
         shown = filter(None, map(narrow, wanted)) if narrow else wanted
-        requests = groupby(shown, lambda entry: entry.request)
-        return [_joined(list(batches)) for _, batches in islice(requests, limit)]
+        requests: dict[str, list[Action]] = {}
+        for entry in shown:
+            if len(requests) == limit and entry.request not in requests:
+                break
+            # Other actions may lie between the batches of one. It stands where its first batch does.
+            requests[entry.request] = [*requests.pop(entry.request, ()), entry]
+        return list(map(_joined, requests.values()))
 
 
 def _joined(batches: list[Action]) -> Action:

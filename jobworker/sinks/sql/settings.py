@@ -46,7 +46,7 @@ class SqlSettings(SinkSettings):
 
     @property
     def selection(self) -> Selection:
-        return super().selection._replace(actions=True, archives=True)
+        return super().selection._replace(archives=True)
 
 
 def checked_url(url: str, *, lasting: bool = False) -> str:

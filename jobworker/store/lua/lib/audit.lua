@@ -4,31 +4,21 @@ local MOST_ENTRIES = 10000
 
 local noted, jobs = {}, {}
 
--- Else an entry would only count towards the backlogs of sinks that are never sent it.
-local function is_wanted()
+-- Without an archive, an entry would only count towards the backlogs of sinks that are never sent it.
+local function has_an_archive()
   for _, sink in ipairs(call('ZRANGE', key.sinks, 0, -1)) do
-    if call('HEXISTS', key.lane .. 'deliver:' .. sink, 'actions') == 1 then
+    if call('HEXISTS', key.lane .. 'deliver:' .. sink, 'archive') == 1 then
       return true
     end
   end
 end
 
--- The outbox holds records, so an entry travels as one.
-local function add_to_outbox(id, entry)
-  call('RPUSH', key.outbox, cjson.encode({
+-- Sinks are sent records, so an entry travels as one.
+function M.as_record(id, entry)
+  return cjson.encode({
     about = 'action', event = 'action', action_json = entry, id = id, order = id, stamp = id, changed_at = now,
     connection = '', state = 'succeeded', sequence = 1, attempt = 0,
-  }))
-end
-
--- A sink that asks for the trail for the first time gets what there is of it already.
-function M.subscribe(sink)
-  if call('HSETNX', key.lane .. 'deliver:' .. sink, 'actions', 1) == 1 then
-    local found = call('ZRANGE', key.audit, 0, -1, 'WITHSCORES')
-    for i = 1, #found, 2 do
-      add_to_outbox(digits(tonumber(found[i + 1])), found[i])
-    end
-  end
+  })
 end
 
 local function append(entry)
@@ -39,8 +29,8 @@ local function append(entry)
   local id = digits(math.max(now_us, newest + 1))
   if call('ZADD', key.audit, 'NX', id, entry) == 1 then
     call('ZREMRANGEBYRANK', key.audit, 0, -MOST_ENTRIES - 1)
-    if is_wanted() then
-      add_to_outbox(id, entry)
+    if has_an_archive() then
+      call('RPUSH', key.outbox, M.as_record(id, entry))
     end
   end
 end

@@ -78,8 +78,5 @@ if trimmed > 0 then
   call('LTRIM', key.outbox, trimmed, -1)
   call('INCRBY', key.outbox_head, trimmed)
 end
-for _, sink in ipairs(args.with_actions) do
-  lib.audit.subscribe(sink)
-end
 call('HSET', key.ticks, 'kick', digits(now), 'unarchived', unarchived and digits(unarchived) or '') -- for the sweep
 return {more = more_are_late or trimmed == TRIM, dropped = dropped}
