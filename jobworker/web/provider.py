@@ -19,7 +19,7 @@ _TIMEOUT = 15
 
 class Person(NamedTuple):
     name: str
-    """Their address, or without a verified one the provider's own id for them."""
+    """Their address, or else the provider's own id for them."""
     entries: set[str]
     """Those of `roles` that name them."""
 
@@ -45,10 +45,17 @@ def finish(login: Login, callback: str, code: str, kept: Mapping[str, str]) -> P
         more = client.userinfo(token=token) if "userinfo_endpoint" in client.server_metadata else claims
     known = {**more, **claims}
     address, groups = known.get("email"), known.get(login.groups_claim)
-    is_unverified = any(str(each.get("email_verified")).lower() in ("false", "0") for each in (claims, more))
-    if is_unverified or not isinstance(address, str) or "@" not in address[1:]:
+    verdicts = {
+        str(each["email_verified"]).lower() in ("true", "1")
+        for each in (claims, more)
+        if "email_verified" in each
+    }
+    if False in verdicts or not isinstance(address, str) or "@" not in address[1:]:
         address = None
-    entries = login.entries_for(address, groups if isinstance(groups, list) else [groups])
+    # A provider that gives no verdict may let people type any address, so that one earns no role.
+    entries = login.entries_for(
+        address if verdicts else None, groups if isinstance(groups, list) else [groups]
+    )
     return Person(address or f"sub:{claims['sub']}", entries)
 
 

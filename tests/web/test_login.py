@@ -26,8 +26,9 @@ PEOPLE = {
     "unverified": {"email": "ada@example.com", "email_verified": False},
     "unverified-as-text": {"email": "ada@example.com", "email_verified": "false"},
     "unverified-staff": {"email": "ada@example.com", "email_verified": False, "groups": ["staff"]},
-    "no-address": {"email": "data"},
-    "kelvin": {"email": "\u212aim@example.com"},
+    "unvouched": {"email": "ada@example.com"},
+    "no-address": {"email": "data", "email_verified": True},
+    "kelvin": {"email": "\u212aim@example.com", "email_verified": True},
 }
 
 
@@ -77,7 +78,9 @@ def test_a_person_has_the_highest_role_of_their_address_and_groups(site, sub, sh
     assert shown in site.get("/", token=None, cookies=reply.cookies).text
 
 
-@pytest.mark.parametrize("sub", ["stranger", "unverified", "unverified-as-text", "no-address", "kelvin"])
+@pytest.mark.parametrize(
+    "sub", ["stranger", "unverified", "unverified-as-text", "unvouched", "no-address", "kelvin"]
+)
 def test_someone_with_no_role_gets_nothing(site, sub):
     reply = sign_in(site, sub)
     assert (reply.status_code, "has no role" in reply.text, dict(reply.cookies)) == (403, True, {})
