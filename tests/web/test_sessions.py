@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+from itertools import accumulate
 from types import SimpleNamespace
 
 import pytest
@@ -68,22 +69,29 @@ def pauses(monkeypatch):
     return pauses
 
 
-def test_wrong_guesses_are_slowed_and_lock_nobody_out(pauses, site):
+def test_wrong_guesses_at_one_address_take_turns(pauses, site):
     cookies = site.sign_in("reader")
     for number in range(5):
         assert site.get("/api/v1/jobs", token=f"guess-{number}").status_code == 401
-        assert site.sign_in(f"guess-{number}") == {}
-        assert site.get(f"/login?token=guess-{number}", token=None).status_code == 401
-    assert pauses.made == [0] * 6 + [0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2, 2]
+        assert site.sign_in(f"form-{number}") == {}
+        assert site.get(f"/login?token=link-{number}", token=None).status_code == 401
+    # The clock stands still, so it is as if all had been sent at once.
+    assert pauses.made == [0] * 6 + [*accumulate([0.25, 0.5, 0.75, 1, 1.25, 1.5, 1.75, 2, 2, 2])]
 
     pauses.made.clear()
     assert site.get("/", token=None, cookies=cookies).ok
     assert all(site.get("/api/v1/jobs", token=name).ok for name in ("reader", "admin", "admin"))
-    assert pauses.made == [2]  # Only the first call with a token that this address has not used yet.
+    assert site.get("/api/v1/jobs", token="guess-0").status_code == 401
+    assert pauses.made == [15]  # Only the first call with a token that this address has not sent yet.
+
+    statuses = [site.get("/api/v1/jobs", token=f"more-{number}").status_code for number in range(9)]
+    assert statuses == [401] * 8 + [429]
+    assert [site.get("/api/v1/jobs", token=name).status_code for name in ("submitter", "admin")] == [429, 200]
+    elsewhere = {"X-Forwarded-For": "192.0.2.1"}
+    assert (site.get("/api/v1/jobs", token="submitter", headers=elsewhere).ok, pauses.made[-1]) == (True, 2)
 
     pauses.now += 80
-    assert site.get("/api/v1/jobs", token="submitter").ok
-    assert pauses.made == [2, 0]
+    assert (site.get("/api/v1/jobs", token="submitter").ok, pauses.made[-1]) == (True, 0)
 
 
 def test_a_reader_is_told_why_there_are_no_buttons(rig, serve):
