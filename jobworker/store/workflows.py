@@ -13,6 +13,7 @@ import msgspec
 
 from jobworker.errors import InvalidOption, ScriptError, StoreUnavailable
 from jobworker.job import Milliseconds, Slice, State, cancel_rank
+from jobworker.store.asking import acting_as
 from jobworker.store.firings import Firing, Overtaken
 from jobworker.store.jobs import Jobs, NewJob
 from jobworker.store.scripts import Scripts, Subject, Text, in_batches, in_weighed_batches, script
@@ -93,6 +94,8 @@ class Committed(msgspec.Struct):
 class _Page(msgspec.Struct):
     number: int
     text: Text
+    by: str = ""
+    """Who submitted the workflow. Another process may be the one that makes its jobs."""
 
 
 class _Stored(msgspec.Struct):
@@ -159,7 +162,7 @@ class Workflows(Subject):
         if (
             committed.digest != digest
             and confined_to is not None
-            and self._is_beyond(committed.id, confined_to)
+            and self.beyond([committed.id], confined_to)
         ):
             return self.create(
                 head, digest, steps, jobs, firing, options, confined_to, [*hidden, committed.id]
@@ -171,8 +174,9 @@ class Workflows(Subject):
         number = 0
         while page := self._next_page(workflow_id, number, _PATIENCE):
             steps = msgspec.msgpack.decode(page.text, type=list[NewStep])
-            for connection, group in groupby(steps, lambda step: step.connection):
-                self._jobs.create(connection, [(step.job, step.specs) for step in group])
+            with acting_as(page.by):
+                for connection, group in groupby(steps, lambda step: step.connection):
+                    self._jobs.create(connection, [(step.job, step.specs) for step in group])
             number = page.number + 1
 
     def do_next_duty(self) -> bool:
@@ -253,12 +257,17 @@ class Workflows(Subject):
         own = (job for job in bad if job.error_kind != "upstream" and not job.skipped)
         return self._jobs.retry_many([(job.id, job.sequence) for job in own])
 
-    def _is_beyond(self, workflow_id: str, connections: Collection[str]) -> bool:
-        """One that has just been dropped, or cannot be read, is in nobody's sight."""
-        found = self.readable(workflow_id)
-        return not found or not all(
-            job.record.connections.issubset(connections) for job in found.jobs.values()
-        )
+    def beyond(self, ids: Sequence[str], connections: Collection[str]) -> set[str]:
+        """Those that use another connection. One that is gone, or cannot be read, is in nobody's sight."""
+        hidden = set()
+        for batch in in_batches(ids, _JOBS_A_PAGE):
+            for workflow_id, slices in zip(batch, self._read_connections(batch), strict=True):
+                used = {way.connection for way in slices or ()}
+                if not slices and (migrated := self.readable(workflow_id)):
+                    used = {name for job in migrated.jobs.values() for name in job.record.connections}
+                if not (used and used.issubset(connections)):
+                    hidden.add(workflow_id)
+        return hidden
 
     def _listed(self, since: int | None, before: str | None) -> Iterator[tuple[str, str, bytes]]:
         while (page := self._list_workflows(since, before)).orders:
@@ -304,6 +313,9 @@ class Workflows(Subject):
         key: str | None = None,
         firing: Firing | None = None,
     ) -> Committed | None: ...
+
+    @script("workflows/read_connections", "read")
+    def _read_connections(self, ids: Sequence[str]) -> list[list[Slice] | None]: ...
 
     @script("workflows/next_page")
     def _next_page(self, id: str, number: int, patience: int) -> _Page | None: ...

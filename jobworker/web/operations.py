@@ -73,6 +73,11 @@ class Operations:
                 self._permissions.check_overriding(name, await self._client.timetable())
             result = await getattr(self._client, verb.name)(name, **arguments)
             self._permissions.check_shown(result)
+            if verb.method is Client.backfill:
+                hidden = await self._hidden_among(each.id for each in result)
+                result = [
+                    each._replace(id=None, state=None) if each.id in hidden else each for each in result
+                ]
         if not arguments.get("dry_run"):
             self._log(verb, name)
         return result, others
@@ -206,7 +211,12 @@ class Operations:
 
     async def schedules(self) -> list[ScheduleReport]:
         own = (await self.timetable()).schedules
-        return [report for report in await self._client.schedules() if report.name in own]
+        reports = [report for report in await self._client.schedules() if report.name in own]
+        hidden = await self._hidden_among(report.last_job for report in reports)
+        return [
+            each._replace(last_job=None, last_state=None) if each.last_job in hidden else each
+            for each in reports
+        ]
 
     async def schedule(self, name: str) -> ScheduleReport:
         reports = {report.name: report for report in await self.schedules()}
@@ -216,7 +226,19 @@ class Operations:
 
     async def schedule_times(self, names: Iterable[str]) -> dict[str, list[TimeReport]]:
         own = (await self.timetable()).schedules.keys() & names
-        return await self._client.schedule_times(*own) if own else {}
+        found = await self._client.schedule_times(*own) if own else {}
+        hidden = await self._hidden_among(
+            each.job or each.workflow for times in found.values() for each in times
+        )
+        return {
+            name: [
+                TimeReport(each.time, "unknown", note="it ran on a connection that this token is not for")
+                if (each.job or each.workflow) in hidden
+                else each
+                for each in times
+            ]
+            for name, times in found.items()
+        }
 
     async def set_schedule(self, name: str, table: Json) -> None:
         self._require(VERBS[Client.set_schedule])
@@ -243,10 +265,10 @@ class Operations:
         if self.caller.is_confined:
             await self._learn_limits()
             narrow = partial(self._permissions.own_part, (await self.timetable()).schedules)
-        actions = await self._client.audit(
-            since or None, by or None, limit=limit + 1, cursor=cursor or None, narrow=narrow
-        )
-        return actions[:limit], actions[limit - 1].id if actions[limit:] else None
+        read = partial(self._client.audit, since or None, by or None, narrow=narrow)
+        actions = await read(limit=limit, cursor=cursor or None)
+        has_more = len(actions) == limit and await read(limit=1, cursor=actions[-1].id)
+        return actions, actions[-1].id if has_more else None
 
     async def dead_letters(self, sink: str, limit: int | None = None) -> list[DeadLetter]:
         await self._check_name("sink", sink)
@@ -292,6 +314,14 @@ class Operations:
             if self.caller.is_confined:
                 raise Problem(403, f"A {subject} that may serve other connections needs a token for all.")
             raise Problem(404, f"no {subject} {name!r}. {suggest(name, names)}")
+
+    async def _hidden_among(self, ids: Iterable[str | None]) -> set[str]:
+        """Of jobs and workflows. A schedule's times may have run before its connections were changed."""
+        if self.caller.connections is None:
+            return set()
+        named = set(filter(None, ids))
+        others = list(named - {job.id for job in await self.jobs_among(list(named))})
+        return await _checks.run(self._client.store.workflows.beyond, others, self.caller.connections)
 
     async def _learn_limits(self) -> None:
         if self.caller.is_confined:

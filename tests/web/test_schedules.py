@@ -106,6 +106,28 @@ def test_a_confined_token_reaches_no_other_connection_by_a_schedules_past(rig, s
     problem(put(site, "removed", ETL | YEARLY, "etl-only"), 403)
 
 
+@pytest.mark.parametrize("before", [ML | YEARLY, flow(ML)])
+def test_a_schedule_that_was_moved_hides_what_it_ran_elsewhere(rig, site, before):
+    assert put(site, "new", before).ok
+    clock = rig.engine().timetable
+    clock.fire()
+    clock.fire(now=round(rig.client.schedules()[-1].next_time.timestamp() * 1000))
+    hidden = {rig.client.schedules()[-1].last_job, rig.client.fire("new", at="2020-01-01").id}
+    assert put(site, "new", ETL | YEARLY).ok
+    own = rig.client.fire("new", at="2021-01-01").id
+
+    def seen_by(token):
+        span = {"start": "2020-01-01", "end": "2021-01-01", "dry_run": True}
+        replies = [
+            site.get(path, token=token) for path in (API, f"{API}/new", "/schedules", "/schedules/new")
+        ]
+        replies.append(site.post(f"{API}/new/backfill", span, token=token))
+        assert all(reply.ok for reply in replies)
+        return {each for each in (*hidden, own) for reply in replies if each in reply.text}
+
+    assert (seen_by("admin"), seen_by("etl-only")) == ({*hidden, own}, {own})
+
+
 def test_it_stops_when_its_token_is_gone(rig, site):
     assert put(site, "new", ETL | {"every": 1}, "etl-only").ok
     rig.config["tokens"] = {}

@@ -17,6 +17,7 @@ from jobworker import (
 from jobworker.job import State
 from jobworker.simulators.service import Plan
 from jobworker.store import workflows
+from jobworker.store.asking import acting_as
 from jobworker.testing import failure, running, success
 
 
@@ -210,9 +211,9 @@ def test_a_cancel_of_many_lets_none_of_them_start_between_its_batches(rig, clien
         chain.append(client.submit("etl", {"job_id": 1}, after=chain[-1], when="ended"))
     cancel_many, ready = rig.store.jobs.cancel_many, []
 
-    def one_by_one(ids, problems):
+    def one_by_one(ids, problems, seen):
         for job_id in ids:
-            cancel_many([job_id], problems)
+            cancel_many([job_id], problems, seen)
             work_off(rig.store)
             ready.append(client.stats().connections[0].ready)
         return ids
@@ -229,10 +230,11 @@ def test_a_worker_finishes_a_workflow_whose_producer_died(rig, client, monkeypat
     monkeypatch.setattr(workflows, "_PATIENCE", 0)
     with monkeypatch.context() as dying:
         dying.setattr(rig.store.jobs, "create", die)
-        with pytest.raises(StoreUnavailable):
+        with pytest.raises(StoreUnavailable), acting_as("ada"):
             client.submit_workflow({"name": "n", "steps": {"a": plain(), "b": plain("a")}})
     assert rig.store.workflows.do_next_duty()
-    assert list(client.list_workflows()[0].jobs) == ["a", "b"]
+    steps = client.list_workflows()[0].jobs
+    assert [(name, job.history()[0].by) for name, job in steps.items()] == [("a", "ada"), ("b", "ada")]
 
 
 def test_the_sweep_leaves_no_key_of_a_workflow(rig, client):

@@ -35,7 +35,8 @@ elseif call('EXISTS', key.workflow .. id) == 0 then
   local order = math.max(now_us, tonumber(call('GET', key.order) or 0)) + 1
   call('SET', key.order, digits(order))
   call('HSET', key.workflow .. id, 'head', text_in(args.head), 'steps', text_in(args.steps), 'digest', args.digest,
-    'created_at', digits(now), 'next_page', 0, 'slices', cjson.encode(args.slices))
+    'created_at', digits(now), 'next_page', 0, 'slices', cjson.encode(args.slices),
+    'by', args.asked and args.asked.by or '')
   for _, option in ipairs({'warn_after', 'deadline'}) do
     if args.options[option] then
       call('HSET', key.workflow .. id, option, digits(args.options[option]))
