@@ -270,6 +270,9 @@ def _by_filter(
         _preview(jobs)
     _warn_of_live_runs(plan.may_be_alive)
     _name_downstream(plan, dry_run=dry_run)
+    if plan.dependents:
+        fate = "end" if verb == "cancel" else "come back"
+        tell(f"Up to {counted(len(plan.dependents))} waiting for them may {fate} too.")
     if dry_run:
         tell(f"Would {verb} {counted(len(jobs))}. Nothing was changed.")
         return jobs

@@ -45,6 +45,12 @@ def _read_filters(
         str | None,
         Option(metavar="TEXT", help="Only jobs with this in their name, key, id, run id or cause."),
     ] = None,
+    failed_with: Annotated[
+        str | None, Option(metavar="CODE", help="Only the jobs of this row of a report by cause.")
+    ] = None,
+    without: Annotated[
+        str | None, Option(metavar="WHAT", help="Only jobs that have no name, workflow or label:NAME.")
+    ] = None,
     since: SinceFilter = None,
     until: UntilFilter = None,
     ended_since: EndedSinceFilter = None,
@@ -58,8 +64,8 @@ def _read_filters(
         "key": key,
         "cause": cause,
         "search": search,
-        "failed_with": None,
-        "without": None,
+        "failed_with": failed_with,
+        "without": without,
         **read_times(since, until, ended_since),
     }
 

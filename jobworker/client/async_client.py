@@ -34,6 +34,7 @@ class AsyncBulkResult:
     skipped: list[AsyncJob]
     may_be_alive: list[AsyncJob]
     downstream: list[AsyncJob]
+    dependents: list[AsyncJob]
 
 
 @dataclass(frozen=True)
@@ -77,7 +78,7 @@ def _strays(client: "AsyncClient", found: list[tuple[Job, Stray]]) -> list[tuple
 
 
 def _bulk(client: "AsyncClient", done: BulkResult) -> AsyncBulkResult:
-    parts = done.jobs, done.skipped, done.may_be_alive, done.downstream
+    parts = done.jobs, done.skipped, done.may_be_alive, done.downstream, done.dependents
     return AsyncBulkResult(*(_jobs(client, part) for part in parts))
 
 

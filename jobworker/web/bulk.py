@@ -13,7 +13,7 @@ from jobworker.web.problems import Problem, problem_of
 
 Action = Literal["cancel", "retry"]
 
-MOST_JOBS = 1000
+MOST_JOBS = 10_000
 """In one request."""
 
 _CHANGED = "It has changed since you saw it."
@@ -24,8 +24,14 @@ class Outcome:
     jobs: list[AsyncJob]
     """Those that were acted on, or that would be in a dry run."""
     downstream: list[AsyncJob]
+    dependents: list[AsyncJob]
     skipped: dict[str, str]
     """Why, by id."""
+
+    @property
+    def item_count(self) -> int:
+        """A step with `for_each` takes its items with it."""
+        return sum(sum(job.item_counts.values()) for job in self.jobs if job.item_counts)
 
 
 class BulkOperations(Operations):
@@ -56,7 +62,8 @@ class BulkOperations(Operations):
         for job in () if dry_run else done.jobs:
             self._log(_verb(action), job.id)
         skipped |= {job.id: _why_skipped(action, job) for job in done.skipped}
-        return Outcome(done.jobs, list(filter(self._permissions.sees_job, done.downstream)), skipped)
+        sees = self._permissions.sees_job
+        return Outcome(done.jobs, [*filter(sees, done.downstream)], [*filter(sees, done.dependents)], skipped)
 
     async def _refusals(self, jobs: list[AsyncJob], downstream: bool) -> dict[str, str]:
         """Why the token may not run each of these again. It mostly may, so all are checked together first."""

@@ -264,3 +264,15 @@ def test_jobs_are_retried_by_their_cause(run, rig):
     run("retry", "--cause", "", "--yes", status=2)
     run("retry", "--cause", "An Operator", "--yes")
     assert (abandoned.refresh().state, cancelled.refresh().state) == ("queued", "cancelled")
+
+
+def test_a_row_of_a_report_can_be_retried(run, rig):
+    abandoned, named = (
+        rig.client.submit("etl", {"job_id": 1}),
+        rig.client.submit("etl", {"job_id": 1}, name="a"),
+    )
+    abandoned.abandon()
+    named.cancel()
+    run("retry", "--failed-with", "another", "--yes")
+    run("retry", "--without", "name", "--yes")
+    assert (abandoned.refresh().state, named.refresh().state) == ("queued", "cancelled")

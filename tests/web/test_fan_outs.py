@@ -1,6 +1,7 @@
 """A step with for_each, through the API and the console."""
 
 from tests.web.replies import problem
+from tests.web.test_many_jobs import Question
 from tests.web.test_pages import Page
 
 LOAD = {"connection": "etl", "for_each": ["a"], "spec": {"job_id": 42, "job_parameters": {"x": "${item}"}}}
@@ -19,6 +20,7 @@ def test_the_api_takes_for_each_and_shows_the_items(rig, site):
     assert site.get("/api/v1/workflows").json()["workflows"][0]["steps"] == {"succeeded": 1}
     for page in (f"/workflows/{flow['id']}", f"/jobs/{step['id']}", f"/jobs/{item['id']}"):
         assert "succeeded" in Page(site, page).text
+    assert "reaches up to 1 item." in Question(site, "/selection/retry", {"job": step["id"]}).text
     mended = {"spec": {"job_id": 42, "job_parameters": {"x": {"$value": "item"}}}}
     assert site.post(f"/api/v1/jobs/{item['id']}/retry", mended, token="etl-only").ok
 

@@ -105,3 +105,15 @@ def test_many_failures_are_found_retried_and_cancelled(page, rig, site, databric
     page.goto(f"{site.url}/jobs/{jobs[0].id}")
     expect(page.locator("#log")).to_contain_text("The log cannot be read: the service is down")
     fits(page, "job")
+
+
+def test_more_jobs_than_one_question_takes_are_cancelled_in_rounds(page, rig, site, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("jobworker.web.pages.bulk.MOST_JOBS", 2)
+    jobs = rig.client.submit_many("etl", [{"job_id": 1}] * 3)
+    page.set_viewport_size({"width": 320, "height": 700})
+    page.goto(f"{site.url}/login?token=secret-of-submitter&next=/jobs")
+    for button in ("Cancel all that match…", "Cancel 2 jobs", "Cancel the older ones…", "Cancel 1 job"):
+        fits(page, "rounds")
+        press(page, button)
+    expect(page.get_by_role("heading", level=1)).to_have_text("Asked to cancel 1 job")
+    assert {job.refresh().state for job in jobs} == {"cancelled"}

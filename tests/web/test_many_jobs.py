@@ -6,6 +6,7 @@ from jobworker.simulators.service import Plan
 from tests.web.replies import ids, problem
 from tests.web.test_access import JOBS, SPECS
 from tests.web.test_pages import OWN_FORM, SPEC, Page, send
+from tests.workflows.test_dependencies import work_off
 
 
 class Question(Page):
@@ -17,7 +18,7 @@ class Question(Page):
         return self._site.post(path, headers=OWN_FORM, **options)
 
     def answer(self):
-        data = {name: self.all("value", name=name) for name in ("said", "job", "seen")}
+        data = {name: self.all("value", name=name) for name in ("said", "older", "job", "seen")}
         return Question(self._site, *self.all("action", id="question"), data)
 
 
@@ -46,7 +47,7 @@ def test_the_api_names_each_job_that_it_skips_and_acts_on_the_rest(rig, site):
     reply = site.post(f"{JOBS}/retry", body, token="submitter").json()
     assert (reply["jobs"], len(reply["skipped"])) == ([ended.id, good.id], 3)
     assert (client.audit()[0].action, client.audit()[0].target) == ("retry", "2 jobs")
-    for wrong in ({}, {"ids": good.id}, {"ids": ["a"] * 1001}):
+    for wrong in ({}, {"ids": good.id}, {"ids": ["a"] * 10_001}):
         problem(site.post(f"{JOBS}/cancel", wrong), 422)
 
 
@@ -97,6 +98,39 @@ def test_an_answer_acts_only_on_what_its_question_was_about(rig, site, databrick
     assert send(site, "/selection/retry", data={"said": 1, "job": plain.id}).status_code == 422
 
 
+def test_a_question_counts_the_jobs_that_end_or_come_back_with_its_own(rig, site):
+    client = rig.client
+    first = client.submit("etl", SPEC)
+    second = client.submit("etl", SPEC, after=first)
+    client.submit("ml", SPECS["ml"], after=second)
+
+    def ask(action, **options):
+        return Question(site, f"/selection/{action}", {"job": [first.id]}, **options)
+
+    assert "Up to 1 job waiting" in ask("cancel", token="etl-only").text
+    question = ask("cancel")
+    assert "Up to 2 jobs waiting" in question.text
+    client.submit("etl", SPEC, after=first)
+    again = question.answer()
+    assert ("Nothing was done" in again.text, "Up to 3 jobs waiting" in again.text) == (True, True)
+    assert "Asked to cancel 1 job" in again.answer().text
+    work_off(rig.store)
+    assert "Up to 3 jobs that never ran" in ask("retry").text
+    assert len(site.post(f"{JOBS}/retry", {"ids": [first.id], "dry_run": True}).json()["dependents"]) == 3
+
+
+def test_all_that_match_goes_on_past_the_bound_with_a_further_question(rig, site, monkeypatch):
+    monkeypatch.setattr("jobworker.web.pages.bulk.MOST_JOBS", 2)
+    jobs = rig.client.submit_many("etl", [SPEC] * 3, name="load")
+    other = rig.client.submit("etl", SPEC)
+    done = Question(site, "/selection/cancel?name=load", {"all": 1}).answer()
+    assert states(*jobs) == ["queued", "cancelled", "cancelled"]
+    done = Question(
+        site, *done.all("formaction", id="older"), {"all": done.all("value", name="all")}
+    ).answer()
+    assert (states(*jobs, other), done.all("formaction")) == (["cancelled"] * 3 + ["queued"], [])
+
+
 def test_a_large_selection_of_long_ids_fits_in_a_form(site):
     selection = {"job": [f"{number:0100}" for number in range(1000)]}
     assert "1000 jobs left alone" in Question(site, "/selection/cancel", selection).text
@@ -132,7 +166,7 @@ def test_all_that_match_is_bounded_and_spares_what_has_succeeded_or_is_hidden(
     ],
 )
 def test_the_list_counts_past_its_page(rig, site, monkeypatch, query, token, count):
-    monkeypatch.setattr("jobworker.web.pages.jobs.MOST_JOBS", 4)
+    monkeypatch.setattr("jobworker.web.pages.jobs._MOST_COUNTED", 4)
     rig.client.submit_many("etl", [SPEC] * 3, name="a", labels={"team": "data"})
     rig.client.submit("etl", SPEC, name="a").cancel()
     rig.client.submit("ml", SPECS["ml"], name="a")

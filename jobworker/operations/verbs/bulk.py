@@ -21,6 +21,8 @@ class BulkResult:
     """Among `jobs`, the lost or abandoned ones, whose retry may run beside their last run."""
     downstream: list[Job] = field(default_factory=list)
     """The other jobs that a retry runs again, since they came after one of `jobs`."""
+    dependents: list[Job] = field(default_factory=list)
+    """In a dry run: the other jobs that may end with a cancel, or that never ran and may come back."""
 
 
 class BulkAction(ABC):
@@ -44,14 +46,21 @@ class BulkAction(ABC):
             jobs=[job for job in chosen if job.id in done],
             skipped=[job for job in chosen if job.id not in done],
             may_be_alive=[job for job in doubtful if job.id in done],
+            dependents=[job for job in self._dependents(fit) if job.id not in done] if dry_run else [],
         )
 
     @abstractmethod
     def _apply(self, jobs: Sequence[Job]) -> Collection[str]:
         """Returns the ids of those that it acted on."""
 
+    @abstractmethod
+    def _dependents(self, jobs: Sequence[Job]) -> list[Job]: ...
+
     def _allows(self, job: Job) -> bool:
         return job.state in self.states
+
+    def _read(self, ids: Sequence[str]) -> list[Job]:
+        return [Job(self._client, found) for found in self._client.store.jobs.read(ids) if found]
 
     def _choose(self, jobs: Iterable[JobView] | None, filters: Filters, everything: bool) -> list[Job]:
         check_names(filters)
@@ -104,6 +113,10 @@ class CancelMany(BulkAction):
         ids = [job.id for job in self.in_order(jobs)]
         return self._client.store.jobs.cancel_many(ids, stop_problems(self._client, jobs), self._seen)
 
+    def _dependents(self, jobs: Sequence[Job]) -> list[Job]:
+        ids = self._client.store.dependencies.started_by_retry(_steps(jobs), downstream=True, waiting=True)
+        return [job for job in self._read(ids) if job.state == State.QUEUED]
+
 
 class RetryMany(BulkAction):
     verb = "retry"
@@ -128,14 +141,22 @@ class RetryMany(BulkAction):
         if dry_run:
             self._look_behind(result.jobs)
         named = {job.id for job in result.jobs}
-        found = self._client.store.jobs.read([job_id for job_id in self._behind if job_id not in named])
-        result = replace(result, downstream=[Job(self._client, each) for each in found if each])
+        behind = set(self._behind)
+        result = replace(
+            result,
+            downstream=self._read([job_id for job_id in self._behind if job_id not in named]),
+            dependents=[job for job in result.dependents if job.id not in behind],
+        )
         if not dry_run:
             warn_of_completed_tasks([*result.jobs, *result.downstream])
         return result
 
     def _allows(self, job: Job) -> bool:
         return not job.why_no_retry
+
+    def _dependents(self, jobs: Sequence[Job]) -> list[Job]:
+        dependencies = self._client.store.dependencies
+        return self._read(dependencies.started_by_retry(_steps(jobs), downstream=self._downstream))
 
     def _apply(self, jobs: Sequence[Job]) -> Collection[str]:
         store = self._client.store
@@ -158,3 +179,8 @@ class RetryMany(BulkAction):
                 record.item_of or record.id: None for record in records if record.needed or record.item_of
             }
             self._behind = store.dependencies.downstream(needed)
+
+
+def _steps(jobs: Iterable[Job]) -> set[str]:
+    """Their ids. What waits for an item waits for its step."""
+    return {job.item_of or job.id for job in jobs}

@@ -32,6 +32,9 @@ class BulkResult(BaseModel):
     jobs: list[str] = Field(description="The ids of those that were acted on.")
     skipped: list[Skipped]
     downstream: list[str] = Field(description="The ids of the other jobs that run again with them.")
+    dependents: list[str] = Field(
+        description="In a dry run, those of the jobs that may end or come back too."
+    )
 
 
 @router.post("/cancel")
@@ -53,4 +56,5 @@ def _result(outcome: Outcome) -> BulkResult:
         jobs=[job.id for job in outcome.jobs],
         skipped=[Skipped(id=job_id, reason=reason) for job_id, reason in outcome.skipped.items()],
         downstream=[job.id for job in outcome.downstream],
+        dependents=[job.id for job in outcome.dependents],
     )

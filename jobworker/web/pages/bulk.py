@@ -33,9 +33,9 @@ async def _ask_or_act(request: Request, allowed: Allowed, action: Action) -> Res
     """The address has the list's filters. An answer has `said`: how many jobs its question was about."""
     allowed.require(action)
     form = parse_qs((await request.body()).decode(errors="replace"))
-    ids, is_cut = form.get("job", []), False
+    ids, older = form.get("job", []), form.get("older", [None])[0]
     if "all" in form:
-        ids, is_cut = await _matching(request, allowed, action)
+        ids, older = await _matching(request, allowed, action)
     try:
         seen = dict(zip(ids, map(int, form["seen"]), strict=True)) if "said" in form else {}
         said = int(form.get("said", ["0"])[0])
@@ -55,7 +55,7 @@ async def _ask_or_act(request: Request, allowed: Allowed, action: Action) -> Res
         size=_size(outcome),
         is_done=is_done,
         has_grown=bool(said) and not is_done,
-        is_cut=is_cut,
+        older=older,
         names={job.id: job for job in await allowed.jobs_among(list(outcome.skipped))},
         unstoppable=allowed.unstoppable(outcome.jobs),
         unserved=await allowed.unserved(outcome.jobs),
@@ -63,15 +63,15 @@ async def _ask_or_act(request: Request, allowed: Allowed, action: Action) -> Res
 
 
 def _size(outcome: Outcome) -> int:
-    return len(outcome.jobs) + len(outcome.downstream)
+    return len(outcome.jobs) + len(outcome.downstream) + len(outcome.dependents)
 
 
-async def _matching(request: Request, allowed: Operations, action: Action) -> tuple[list[str], bool]:
-    """Those in a state that the action is for, and whether there may be more."""
+async def _matching(request: Request, allowed: Operations, action: Action) -> tuple[list[str], str | None]:
+    """Those in a state that the action is for, and the cursor of any older ones."""
     form, kind = await JobForm.read(request), CancelMany if action == "cancel" else RetryMany
     form.check()
     states = kind.states & set(form.state) if form.state else kind.states - kind.only_if_named
     if not states:
-        return [], False
+        return [], None
     jobs, cursor = await allowed.jobs(MOST_JOBS, **form.filters() | {"state": states})
-    return [job.id for job in jobs], cursor is not None
+    return [job.id for job in jobs], cursor

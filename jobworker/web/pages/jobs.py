@@ -13,7 +13,6 @@ from jobworker.errors import InvalidOption, JobNotFound, ScriptError
 from jobworker.http.links import job_path
 from jobworker.job import OUTCOMES, SKIPPED, State
 from jobworker.store.stats import LimitStats
-from jobworker.web.bulk import MOST_JOBS
 from jobworker.web.operations import Operations, attempt_to_show
 from jobworker.web.pages.forms import Form
 from jobworker.web.pages.rendering import redirect, render
@@ -22,6 +21,7 @@ from jobworker.web.parameters import Allowed, Id, JobQuery
 router = APIRouter(prefix="/jobs")
 
 _MOST_UPSTREAM, _MOST_DOWNSTREAM, _ITEMS_A_PAGE = 10, 50, 50
+_MOST_COUNTED = 1000
 
 
 class JobForm(JobQuery, Form):
@@ -145,7 +145,7 @@ async def _count(
         ]
         return sum(each.jobs[state] for each in wanted for state in State if state in states), True
     if cursor and len(jobs) == form.limit:
-        jobs, cursor = await allowed.jobs(MOST_JOBS, **filters)
+        jobs, cursor = await allowed.jobs(_MOST_COUNTED, **filters)
     return len(jobs), not cursor
 
 
