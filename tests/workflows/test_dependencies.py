@@ -19,10 +19,7 @@ from jobworker.simulators.service import Plan
 from jobworker.store import workflows
 from jobworker.store.asking import acting_as
 from jobworker.testing import failure, running, success
-
-
-def step(*after, spec=None, **options):
-    return {"connection": "etl", "spec": spec or {}, "after": list(after), **options}
+from tests.support.workflows import step
 
 
 def night(**changes):
