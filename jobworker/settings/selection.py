@@ -51,7 +51,7 @@ class Selection(NamedTuple):
     def _wants_its_connection(self, change: Record) -> bool:
         if change.about == "job":
             return change.connection in self.connections
-        # A migrated workflow does not say which it has.
+        # A workflow that was migrated while it was half made does not say which it has.
         return not change.connections or not change.connections.isdisjoint(self.connections)
 
     def _is_told_by_its_workflow(self, change: Record) -> bool:
