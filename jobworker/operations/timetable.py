@@ -365,7 +365,10 @@ def _pause_in_words(pause: Pause, schedule: Schedule) -> str:
 
 
 def _joined(*notes: str | None) -> str | None:
-    return "; ".join(filter(None, notes)) or None
+    """Leaves out a note that another one quotes."""
+    said = list(filter(None, notes))
+    distinct = [note for note in said if not any(note != other and note in other for other in said)]
+    return "; ".join(distinct) or None
 
 
 def _retimed(cursor: Cursor, schedule: Schedule, now: int) -> Cursor:

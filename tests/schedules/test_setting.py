@@ -151,6 +151,7 @@ def test_it_stops_when_its_token_loses_the_rights(clock, beast, tokens, words):
     older.kick()  # It still has the token, and must not bring it back.
     older.timetable.fire(round(1000 * datetime(2127, 1, 1, 2, tzinfo=UTC).timestamp()))
     assert "could not submit 2127-01-01T02:00:00+00:00: its token 'bot' " + words in clock.report().note
+    assert clock.report().note.count(words) == 1
     with pytest.raises(WrongState, match=words):
         rig.client.fire("hourly")
     with pytest.raises(WrongState, match=words):
