@@ -23,7 +23,12 @@ def note(job: JobView) -> str:
 def full_note(job: JobView) -> str:
     """The note, after what a queued job waits for."""
     waits = job.waiting_for and not job.item_counts and f"waits for {job.waiting_for}"
-    return "; ".join(filter(None, (waits or "", note(job))))
+    return "; ".join(filter(None, (waits or "", "" if waits and is_paused(job) else note(job))))
+
+
+def is_paused(job: JobView) -> bool:
+    """Then its `waiting_for` and its `stalled_reason` say the same."""
+    return job._snapshot.wait is not None and job._snapshot.wait.reason == "paused"
 
 
 def how_to_answer(job: JobView) -> str:

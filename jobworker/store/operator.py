@@ -40,16 +40,20 @@ class _Waiting(NamedTuple):
 
 
 class Operator(Subject):
-    def skip_head(self, sink: str, wanted: Callable[[Record], bool]) -> Record | None:
+    def skip_head(
+        self, sink: str, wanted: Callable[[Record], bool], seen: str | None = None
+    ) -> Record | None:
         """Make the sink's first `wanted` change a dead letter. `None` if none waits."""
-        for source, number, text in self._waiting(sink):
+        for place, (source, number, text) in enumerate(self._waiting(sink)):
+            if place == 0 and seen not in (None, f"{source}:{number}"):
+                raise WrongState.outdated("sink")
             # A change that cannot be read is sent to no sink, so it is not what this one is stuck on.
             change = readable_record(text)
             if change is None or not wanted(change):
                 continue
             if self._skip_head(sink, source, number, text, "an operator skipped this change"):
                 return change
-            raise WrongState(f"that change no longer waits for sink {sink!r}. See `jobworker stats` again.")
+            raise WrongState(f"that change no longer waits for sink {sink!r}. Look again.")
         return None
 
     def forget_sink(self, sink: str, *, silence: float) -> Forgotten:

@@ -94,6 +94,8 @@ class ConnectionStats(_Reading, frozen=True, kw_only=True):
 class SinkStats(_Reading, frozen=True, kw_only=True):
     name: str
     backlog: int
+    position: str | None = None
+    """Changes whenever another change becomes the first to wait."""
     max_backlog: int | None = None
     dropped: int
     dead_letters: int

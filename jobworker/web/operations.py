@@ -313,7 +313,8 @@ class Operations:
             self.caller.require_connections([name] if subject == "connection" else [])
             if self.caller.is_confined:
                 raise Problem(403, f"A {subject} that may serve other connections needs a token for all.")
-            raise Problem(404, f"no {subject} {name!r}. {suggest(name, names)}")
+            configured = (each for each in names if not each.startswith("@"))
+            raise Problem(404, f"no {subject} {name!r}. {suggest(name, configured)}")
 
     async def _hidden_among(self, ids: Iterable[str | None]) -> set[str]:
         """Of jobs and workflows. A schedule's times may have run before its connections were changed."""

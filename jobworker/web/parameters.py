@@ -5,11 +5,12 @@ from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
 from fastapi import Depends, Path, Request
-from pydantic import AfterValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
 
 from jobworker.client.async_client import AsyncClient
 from jobworker.errors import InvalidOption
 from jobworker.job import State
+from jobworker.operations.filters import named_states
 from jobworker.settings import Table
 from jobworker.store.workflows import WorkflowState
 from jobworker.web.bulk import BulkOperations
@@ -30,6 +31,14 @@ def _restore_plus(time: str) -> str:
 
 
 When = Annotated[str, AfterValidator(_restore_plus)]
+
+
+def _check_state(name: str) -> str:
+    """Pydantic would complain once for each side of the union."""
+    return named_states(name).pop()
+
+
+Outcome = Annotated[State | Literal["skipped"], BeforeValidator(_check_state)]
 
 
 class Input(Table):
@@ -61,7 +70,7 @@ class _Listing(_Filters):
 
 
 class JobFilters(_Filters):
-    state: list[State | Literal["skipped"]] = Field([])
+    state: list[Outcome] = Field([])
     """Only in this state. Repeatable."""
     connection: list[str] = Field([], max_length=100)
     """Only of this connection. Repeatable."""

@@ -42,7 +42,7 @@ def test_many_failures_are_found_retried_and_cancelled(page, rig, site, databric
     page.get_by_label("Group by").fill("name")
     with page.expect_download() as download:
         press(page, "Download CSV")
-    assert download.value.url.endswith("by=name&since=&until=&ended_since=7d&connection=")
+    assert "by=name&since=&until=&ended_since=7d&connection=&" in download.value.url
     assert '"load-3"' in download.value.path().read_text()
     page.get_by_role("link", name="(none)").click()
     expect(page.locator("#count")).to_have_text("4 jobs")

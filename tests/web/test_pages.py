@@ -103,7 +103,7 @@ def test_the_overview_has_slots_holdups_limits_sinks_and_the_latest_failure_firs
         "KeyError: 'amount'",
     ):
         assert words in page.text
-    assert "paused: run jobworker resume ml." in page.text
+    assert "The connection is paused." in page.text
     assert re.search(r"Dead letters ops \d+ 0 0", page.text)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import islice
-from typing import Literal
+from typing import Annotated, Literal
 
 from jobworker.config import Config
 from jobworker.errors import InvalidOption, WrongState, suggest
@@ -14,6 +14,8 @@ from jobworker.store import Store
 from jobworker.store.operator import Forgotten
 from jobworker.store.outbox import DeadLetter, SinkReport
 from jobworker.store.stats import longest_silence
+
+_Position = Annotated[str | None, "Its `position` in the stats. If it has moved on since, nothing is done."]
 
 
 class FleetVerbs:
@@ -78,7 +80,7 @@ class FleetVerbs:
         return self.store.outbox.replay(self._known_sink(sink))
 
     @Verb("sink", "skipped a change", role="admin", route="POST /sinks/{id}/skip")
-    def skip(self, sink: str) -> Record | None:
+    def skip(self, sink: str, *, seen: _Position = None) -> Record | None:
         """Make the oldest change that waits for a sink a dead letter, and return it. `None` if none waits."""
         settings, matcher = (self.config.sinks.get(self._known_sink(sink)), Matcher(self.config, self.store))
         selection = settings.selection if settings else None
@@ -88,7 +90,7 @@ class FleetVerbs:
                 return False
             return selection is None or selection.wants(change)
 
-        return self.store.operator.skip_head(sink, is_sent)
+        return self.store.operator.skip_head(sink, is_sent, seen)
 
     @Verb("sink", "forgotten", role="admin", route="POST /sinks/{id}/forget")
     def forget_sink(self, sink: str) -> Forgotten:

@@ -38,9 +38,9 @@ class Form(Input):
         try:
             form = cls.model_validate(given)
         except ValidationError as error:
-            faults = {fault["loc"][0]: fault["msg"] for fault in error.errors()}
+            faults = {fault["loc"][0]: fault["msg"].removeprefix("Value error, ") for fault in error.errors()}
             form = cls.model_validate({name: given[name] for name in given if name not in faults})
-            form._mistake = " ".join(f"{name}: {fault}." for name, fault in faults.items())
+            form._mistake = "; ".join(f"{name}: {fault}" for name, fault in faults.items())
         form._unknown = [
             f"There is no filter {name!r}, so it is left out. {suggest(name, fields)}"
             for name in list(query)[:20]

@@ -17,9 +17,8 @@ _LETTERS_SHOWN = 100
 async def show_sink(request: Request, allowed: Allowed, id: Id) -> Response:
     letters, stats = await allowed.dead_letters(id, _LETTERS_SHOWN), await allowed.stats()
     [sink] = (each for each in stats.sinks if each.name == id)
-    return render(
-        request, "sink", sink=sink, trouble=sink_trouble(sink, stats), letters=letters, moment=moment
-    )
+    trouble = sink_trouble(sink, stats)
+    return render(request, "sink", sink=sink, stats=stats, trouble=trouble, letters=letters, moment=moment)
 
 
 @router.get("/strays")

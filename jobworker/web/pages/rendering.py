@@ -22,11 +22,11 @@ from jobworker.operations.verbs import VERBS, Verb
 from jobworker.redaction import printable, without_colours
 from jobworker.web.guard import route_path
 from jobworker.web.pages.assets import VERSION
+from jobworker.web.pages.sentences import sentence
 from jobworker.wording import counted, short, span
 
 # A browser takes //host and /\host for another site, also with a tab or a newline between the two.
 _OWN_PATH = re.compile(r"/(?![/\\])[!-~]*")
-_TIME = re.compile(r"(?<=[ (])(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d))")
 
 
 def render(request: Request, template: str, status: int = 200, **values: Any) -> HTMLResponse:
@@ -91,20 +91,6 @@ def _printed(value: object) -> object:
     return printable(without_colours(str(value))) if is_text else value
 
 
-def _sentence(text: str) -> Markup:
-    """One of ours, with its commands between backticks, and with times for the browser to put in its zone."""
-    pieces = enumerate(re.split("`([^`]+)`", printable(without_colours(text))))
-    return Markup().join(
-        Markup("<code>%s</code>") % piece if place % 2 else _with_times(piece) for place, piece in pieces
-    )
-
-
-def _with_times(text: str) -> Markup:
-    clock = Markup('<time datetime="%s" data-clock>%s</time>')
-    pieces = enumerate(_TIME.split(text))
-    return Markup().join(clock % (piece, piece) if place % 2 else piece for place, piece in pieces)
-
-
 @cache
 def _verb(name: str) -> Verb:
     """By a name such as job.cancel."""
@@ -121,7 +107,7 @@ _templates = Environment(
     lstrip_blocks=True,
 )
 _templates.globals |= {"OUTCOMES": OUTCOMES, "version": VERSION, "verb": _verb, "button_path": button_path}
-_templates.tests["web_address"] = is_web_address
+_templates.tests |= {"paused": notes.is_paused, "web_address": is_web_address}
 _templates.filters |= {
     "attempt_error": notes.attempt_error,
     "causes_of": causes_of,
@@ -135,7 +121,7 @@ _templates.filters |= {
     "number": "{:,}".format,
     "pretty": partial(json.dumps, indent=2, ensure_ascii=False),
     "retry_policy": notes.retry_policy,
-    "sentence": _sentence,
+    "sentence": sentence,
     "short": short,
     "span": span,
     "standing": standing.standing,

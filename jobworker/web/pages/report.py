@@ -16,7 +16,7 @@ from jobworker.job import State
 from jobworker.operations.filters import times_of
 from jobworker.web.pages.forms import Form
 from jobworker.web.pages.rendering import address, render, same_page_but
-from jobworker.web.parameters import Allowed, When, read_labels
+from jobworker.web.parameters import Allowed, Outcome, When, read_labels
 
 router = APIRouter()
 
@@ -32,6 +32,11 @@ class ReportForm(Form):
     ended_since: When | None = None
     connection: list[str] = Field([], max_length=100)
     label: list[str] = Field([], max_length=32)
+    state: list[Outcome] = Field([])
+    search: str | None = Field(None, max_length=500)
+    cause: str | None = Field(None, max_length=500)
+    name: str | None = None
+    key: str | None = None
 
     def filters(self) -> dict[str, Any]:
         """The last day, unless a time is given. The field stays empty, so as to cut no other span."""
@@ -91,7 +96,8 @@ def _jobs_of(request: Request, form: ReportForm, report: Report, row: Row, state
         group = {"failed_with" if report.by == "cause" else report.by: row.group}
     times = {"since": report.since, "until": report.until, "ended_since": report.ended_since}
     filters = {name: time.isoformat(timespec="milliseconds") for name, time in times.items() if time}
-    chosen = {"connection": form.connection, "label": form.label, "state": states}
+    chosen = form.model_dump(exclude={"by", *times})
+    chosen["state"] = [each for each in states if each in form.state] or states or form.state
     return address(request, "/jobs", **chosen | filters | group)
 
 

@@ -15,9 +15,11 @@ end
 
 local function read_sink(name)
   local lane, state = lib.readings.read_lane('deliver:' .. name)
+  local page = lib.sinks.read_page(name, 0)
   return {
     name = name,
     backlog = lib.outbox.backlog(name),
+    position = page and page.source .. ':' .. digits(page.first),
     max_backlog = tonumber(state.max_backlog or ''),
     dropped = tonumber(state.dropped or 0),
     dead_letters = call('LLEN', key.dead .. name),
