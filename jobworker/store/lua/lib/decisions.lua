@@ -41,7 +41,7 @@ function M.withdraw_if_outdated(job, upstream, standing)
     lib.fan_outs.drop_list(job)
   elseif job.state == 'queued' then
     lib.dependents.wait_again(job)
-  elseif job.state == 'succeeded' and job.only_asks then
+  elseif job.error_kind == 'skipped' or job.state == 'succeeded' and job.only_asks then
     lib.attempts.reopen(job, lib.dependents.RUNS_AGAIN)
   else
     lib.records.save(job)
