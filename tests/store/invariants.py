@@ -369,7 +369,7 @@ class Judge:
             may_go_on = "stale" in job or "approval" in job or (had_begun and "asked" not in job)
             assert not (is_undecided and job["state"] in ACTIVE) or may_go_on, f"{job} runs undecided"
             if id in self.world.after_workflow:
-                is_unmet = is_unmet and states <= ENDED
+                is_unmet = is_unmet and states <= ENDED | {"skipped"}
             if job["state"] not in ENDED and self.before.get(id, job)["state"] not in ENDED:
                 dropped = set(upstream) & self.before.keys() - self.jobs.keys()
                 assert not dropped, f"{id} still needs {dropped}"

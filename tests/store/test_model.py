@@ -138,13 +138,13 @@ class Fleet(RuleBasedStateMachine):
 
     @rule(connection=connections, pick=picks, when=st.sampled_from(["succeeded", "ended"]), dice=seeds)
     def create_a_job_after_a_workflow(self, connection, pick, when, dice):
-        """It is judged as if it ran after all the steps."""
+        """It is judged as if it ran after all the steps, of which a skipped one fails no workflow."""
         self.judge.check()
         workflow_id = self.job(pick, lambda job: "workflow" in job).get("workflow")
         if workflow := workflow_id and self.store.workflows.read(workflow_id):
             job = NewJob(f"job-{next(self.numbers)}")
             job.run_after({"whole": workflow.id}, when)
-            self.world.after[job.id] = list(workflow.after), when
+            self.world.after[job.id] = list(workflow.after), "none_failed" if when == "succeeded" else when
             self.world.after_workflow[job.id] = workflow.id
             self.store.jobs.create(connection, [(job, [b"{}"])])
         self.go_on(dice, moves=20)

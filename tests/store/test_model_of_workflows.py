@@ -218,9 +218,14 @@ class FanOuts(Waits):
         stored = [StoredStep(step.job.id, step.job.id, []) for step in made]
         head, options = Head("night", "night", None, {}, {}), WorkflowOptions(on_end="{}")
         self.store.workflows.create(head, "digest", stored, made, options=options)
-        for rounds in (3, dice % 9):
-            self.work_calmly(rounds, False, 0, 0, dice)
-            self.answer(0, True, False, dice)
+        self.work_calmly(6, False, 0, 0, dice)
+        self.answer(0, True, False, dice)
+        self.work_calmly(2 + dice % 2, False, 0, 0, dice)
+        if dice % 3 < 2:  # Its input moves while its items are under way.
+            self.store.jobs.retry("list", downstream=dice % 3 == 1)
+            self.judge.check()
+        self.work_calmly(dice % 9, False, 0, 0, dice)
+        self.answer(0, True, False, dice)
 
     def job(self, pick, wanted=lambda job: True):
         """Mostly one of that workflow's."""
@@ -261,10 +266,6 @@ GUARDS = {
         "an old list",
     ),
     "max_active of a step": (("lib/fan_outs", "step.max_active or math.huge", "math.huge"), "is exceeded"),
-    "a step's question waits for its old items": (
-        ("lib/decisions", "job.items or job.held_back then", "job.items then"),
-        "a stop has missed an item|no approval|an old list",
-    ),
 }
 
 

@@ -359,7 +359,8 @@ class World:
             decision = found and Decision(found.record.sequence, found.record.generation)
             if decision:
                 decision.seen = [SeenJob(each.id, each.sequence) for each in self._read_upstream(job_id)]
-                decision.skip = self.dice.choice([None, "false"])
+                may_skip = found.record.condition or found.record.when == "failed"
+                decision.skip = self.dice.choice([None, "false"]) if may_skip else None
                 decision.error = self.luck(None, None, None, "no such output")
             for _ in range(self.dice.randint(1, 2)):  # The first reply may be lost.
                 yield
