@@ -8,7 +8,7 @@ from itertools import islice
 from typing import TypedDict
 
 from jobworker.errors import InvalidOption, suggest
-from jobworker.job import FAILURES, OUTCOMES, SKIPPED, DurationLike, State, timestamp
+from jobworker.job import FAILURES, OUTCOMES, SKIPPED, DurationLike, Record, State, timestamp
 from jobworker.settings import seconds
 from jobworker.spec.options import read_options
 from jobworker.store import Store
@@ -98,6 +98,19 @@ def one_page(
         if len(jobs) >= limit:
             return jobs[:limit], jobs[limit - 1].record.order if jobs[limit:] or page.next else None
     return jobs, page.next
+
+
+def count_matches(
+    store: Store, filters: Filters, most: int, cursor: str | None, counts: Callable[[Record], bool]
+) -> tuple[int, bool]:
+    """How many match, up to `most`, and whether that is all."""
+    query, found = query_of(filters, store.listing.now, cursor), 0
+    query.records_only = True
+    for page in islice(store.listing.pages(query), _MOST_CALLS):
+        found += sum(counts(job.record) for job in page.snapshots() if job)
+        if found > most:
+            return most, False
+    return found, not page.next
 
 
 def last_failures(store: Store, limit: int, filters: Filters) -> list[Snapshot]:

@@ -66,15 +66,14 @@ class Dependencies(Subject):
         """The ids of the jobs that a retry of these would run again, among the `nearest` behind them."""
         return [job.id for job in islice(self._behind(job_ids), nearest) if job.runs_again]
 
-    def started_by_retry(
-        self, job_ids: Iterable[str], *, downstream: bool, waiting: bool = False
-    ) -> list[str]:
-        """As `downstream`, and also those that may come back. Workflows' ids may be among them.
-
-        With `waiting`, it is every job behind these.
-        """
+    def started_by_retry(self, job_ids: Iterable[str], *, downstream: bool) -> list[str]:
+        """As `downstream`, and also those that may come back. Workflows' ids may be among them."""
         behind = self._behind(job_ids, only_comebacks=not downstream)
-        return [job.id for job in behind if waiting or job.runs_again or job.may_come_back]
+        return [job.id for job in behind if job.runs_again or job.may_come_back]
+
+    def all_behind(self, job_ids: Iterable[str]) -> list[str]:
+        """Every job that runs after these, however far behind. Workflows' ids may be among them."""
+        return [job.id for job in self._behind(job_ids)]
 
     def clear_to_start(
         self, lease: str, job: Record, seen: Sequence[Record] = (), filled: bytes | None = None

@@ -32,6 +32,8 @@ class Query(msgspec.Struct, omit_defaults=True):
     before: str | None = None
     """Only jobs whose `order` is lower."""
     ended_since: int | None = None
+    records_only: bool = False
+    """Leaves out what jobs wait for, which takes several commands for each."""
 
 
 class _Lists(msgspec.Struct):

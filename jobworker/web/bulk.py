@@ -1,12 +1,14 @@
-"""Cancels or retries many jobs for a token. One that it may not or cannot act on stops no other."""
+"""Counts, cancels or retries many jobs for a token. One that it may not or cannot act on stops no other."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 from jobworker.client.async_job import AsyncJob
 from jobworker.client.client import Client
+from jobworker.client.threads import Threads
 from jobworker.errors import JobNotFound, JobworkerError, StoreUnavailable
+from jobworker.operations.filters import count_matches
 from jobworker.operations.verbs import VERBS, Verb
 from jobworker.web.operations import Operations
 from jobworker.web.problems import Problem, problem_of
@@ -15,6 +17,8 @@ Action = Literal["cancel", "retry"]
 
 MOST_JOBS = 10_000
 """In one request."""
+
+_counts = Threads("counts")
 
 _CHANGED = "It has changed since you saw it."
 
@@ -37,6 +41,18 @@ class Outcome:
 class BulkOperations(Operations):
     def require(self, action: Action) -> None:
         self._require(_verb(action))
+
+    async def count(self, most: int, cursor: str | None = None, **filters: Any) -> tuple[int, bool]:
+        """How many match, up to `most`, and whether that is all."""
+        own: Any = self._permissions.own_filters(filters)
+        return await _counts.run(
+            count_matches,
+            self._client.store,
+            own,
+            most,
+            cursor,
+            lambda job: self.caller.may_use(job.connections),
+        )
 
     async def do_many(
         self,

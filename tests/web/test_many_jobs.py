@@ -175,6 +175,17 @@ def test_the_list_counts_past_its_page(rig, site, monkeypatch, query, token, cou
     assert bool(page.all("formaction")) == (token != "reader")
 
 
+def test_counting_a_job_takes_one_command(rig, site):
+    def cost_with_more_jobs():
+        rig.client.submit_many("etl", [SPEC] * 200, name="load")
+        before = rig.redis.info("stats")["total_commands_processed"]
+        Page(site, "/jobs?name=load")
+        return rig.redis.info("stats")["total_commands_processed"] - before
+
+    first = cost_with_more_jobs()
+    assert cost_with_more_jobs() - first < 250
+
+
 def test_each_row_of_the_report_leads_to_exactly_its_jobs(rig, site, databricks):
     client = rig.client
     databricks.script("mended", Plan("failed"), Plan())

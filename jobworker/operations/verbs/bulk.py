@@ -114,7 +114,7 @@ class CancelMany(BulkAction):
         return self._client.store.jobs.cancel_many(ids, stop_problems(self._client, jobs), self._seen)
 
     def _dependents(self, jobs: Sequence[Job]) -> list[Job]:
-        ids = self._client.store.dependencies.started_by_retry(_steps(jobs), downstream=True, waiting=True)
+        ids = self._client.store.dependencies.all_behind(_steps(jobs))
         return [job for job in self._read(ids) if job.state == State.QUEUED]
 
 

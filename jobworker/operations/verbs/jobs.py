@@ -119,7 +119,8 @@ class JobVerbs:
 
     def _started_by_retry(self, job_ids: Iterable[str], downstream: bool, waiting: bool = False) -> list[Job]:
         """Every other job that a retry of these may start, for one who must be allowed to start them all."""
-        ids = self.store.dependencies.started_by_retry(job_ids, downstream=downstream, waiting=waiting)
+        links = self.store.dependencies
+        ids = links.all_behind(job_ids) if waiting else links.started_by_retry(job_ids, downstream=downstream)
         found = self.store.jobs.read(ids)
         return [Job(self, each) for each in found if each]
 

@@ -13,6 +13,7 @@ from jobworker.errors import InvalidOption, JobNotFound, ScriptError
 from jobworker.http.links import job_path
 from jobworker.job import OUTCOMES, SKIPPED, State
 from jobworker.store.stats import LimitStats
+from jobworker.web.bulk import BulkOperations
 from jobworker.web.operations import Operations, attempt_to_show
 from jobworker.web.pages.forms import Form
 from jobworker.web.pages.rendering import redirect, render
@@ -129,7 +130,7 @@ async def _limit_ahead(allowed: Operations, job: AsyncJob) -> LimitStats | None:
 
 
 async def _count(
-    allowed: Operations, form: JobForm, jobs: list[AsyncJob], cursor: str | None
+    allowed: BulkOperations, form: JobForm, jobs: list[AsyncJob], cursor: str | None
 ) -> tuple[int, bool]:
     """How many match from this page on, and whether that is all. Its cost is bounded, as a page's is."""
     filters, states = form.filters(), set(form.state or OUTCOMES)
@@ -145,7 +146,7 @@ async def _count(
         ]
         return sum(each.jobs[state] for each in wanted for state in State if state in states), True
     if cursor and len(jobs) == form.limit:
-        jobs, cursor = await allowed.jobs(_MOST_COUNTED, **filters)
+        return await allowed.count(_MOST_COUNTED, **filters)
     return len(jobs), not cursor
 
 

@@ -160,10 +160,12 @@ local seen_on, records, waits, item_counts = {}, {}, {}, {}
 for _, entry in ipairs(page) do
   local job, text = lib.records.load_or_salvage(entry.id)
   if job and matches(job) then
-    seen_on[job.connection] = true
-    lib.waits.note_wait(waits, job)
-    item_counts[job.id] = job.items and lib.items.counts(job.id)
     records[#records + 1] = text_out(text)
+    if not query.records_only then
+      seen_on[job.connection] = true
+      lib.waits.note_wait(waits, job)
+      item_counts[job.id] = job.items and lib.items.counts(job.id)
+    end
   end
 end
 local next_page = #page == query.limit and digits(oldest) or nil
