@@ -74,7 +74,10 @@ def test_a_pause_of_the_workers_casts_doubt_only_on_steps_that_could_have_starte
     flow = kit.client.submit_workflow(night(), {"day": 1})
     kit.advance("2h")
     flow.jobs["ingest"].cancel()
-    assert [flow.wait().jobs[name].run_may_be_alive for name in ("clean", "publish")] == [in_doubt] * 2
+    flow.wait()
+    # The kit soon answers the lookups, so the doubt shows only in each step's ending.
+    endings = {change.step: change for change in kit.notifications if change.about == "job"}
+    assert [endings[name].run_may_be_alive for name in ("clean", "publish")] == [in_doubt] * 2
 
 
 def test_a_job_behind_two_failures_names_the_one_that_is_left(kit):
