@@ -33,7 +33,7 @@ def test_a_script_reads_exactly_the_parameters_of_its_method(path):
     own, whole = (
         set(re.findall(r"\bargs\.(\w+)", text)) for text in (source.read(path), source.assemble(path, "read"))
     )
-    assert own <= set(parameters) <= whole
+    assert own - {"asked"} <= set(parameters) <= whole  # Every script that writes is told who asked.
 
 
 def test_a_listing_reads_exactly_the_fields_of_a_query():
