@@ -23,7 +23,7 @@ def note(job: JobView) -> str:
 def full_note(job: JobView) -> str:
     """The note, after what a queued job waits for."""
     waits = job.waiting_for and not job.item_counts and f"waits for {job.waiting_for}"
-    return "; ".join(filter(None, (waits or "", "" if waits and is_paused(job) else note(job))))
+    return "; ".join(filter(None, (waits or "", note(job))))
 
 
 def is_paused(job: JobView) -> bool:

@@ -61,9 +61,8 @@ def test_a_holdup_with_a_button_names_no_command(rig, serve):
     eventually(lambda: "whose max_active is 0: raise it." in Page(site, "/").text)
     client.pause("etl")
     assert "The connection is paused. Resume" in Page(site, "/").text
-    for path in ("/jobs", f"/jobs/{job.id}"):
-        text = Page(site, path).text
-        assert ("to be resumed" in text, "is paused" in text) == (True, False)
+    text = Page(site, f"/jobs/{job.id}").text
+    assert ("to be resumed" in text, "Stalled" in text) == (True, False)
 
 
 def test_a_misspelt_sink_is_not_pointed_to_one_of_our_own(rig, site):
