@@ -35,6 +35,10 @@ local function append(entry)
   end
 end
 
+function M.who_asked()
+  return args.asked and args.asked.by
+end
+
 -- Says that the script has done what a verb asked for, to this job if any. A change of a job's state says so itself.
 function M.note(job)
   local asked = args.asked

@@ -36,7 +36,7 @@ elseif call('EXISTS', key.workflow .. id) == 0 then
   call('SET', key.order, digits(order))
   call('HSET', key.workflow .. id, 'head', text_in(args.head), 'steps', text_in(args.steps), 'digest', args.digest,
     'created_at', digits(now), 'next_page', 0, 'slices', cjson.encode(args.slices),
-    'by', args.asked and args.asked.by or '')
+    'by', lib.audit.who_asked() or '')
   for _, option in ipairs({'warn_after', 'deadline'}) do
     if args.options[option] then
       call('HSET', key.workflow .. id, option, digits(args.options[option]))
