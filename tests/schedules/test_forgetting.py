@@ -92,6 +92,26 @@ def test_a_forgotten_time_is_fired_again_even_if_it_would_now_count_as_missed(cl
 
 
 @on_redis
+def test_a_restore_keeps_a_set_schedule_and_its_pause_and_makes_the_same_job_again(clock, rig):
+    client, pattern = rig.client, f"jobworker:{rig.config['namespace']}:*"
+    client.set_schedule("hourly", {"cron": "@hourly", "connection": "etl", "spec": clock.spec})
+    client.fire("hourly", at="2020-01-01T04:00")
+    client.pause_schedule("hourly")
+    stored = {key: rig.redis.dump(key) for key in rig.redis.keys(pattern)}
+    client.resume_schedule("hourly")
+    forgotten = client.fire("hourly", at=FIVE).id
+    client.set_schedule("hourly", {"cron": "@daily", "connection": "etl", "spec": clock.spec})
+    assert (clock.report().paused, "@daily" in clock.report().timing) == (False, True)
+    rig.redis.delete(*rig.redis.keys(pattern))
+    for key, value in stored.items():
+        rig.redis.restore(key, 0, value)
+
+    clock.fire("01:00")
+    assert (clock.report().paused, "@hourly" in clock.report().timing, len(clock.jobs())) == (True, True, 1)
+    assert client.fire("hourly", at=FIVE).id == forgotten
+
+
+@on_redis
 def test_two_installations_on_one_service_do_not_share_a_run(clock, rig):
     clock.define()
     with closing(Rig(rig.redis, rig.config["namespace"] + "-other")) as other:

@@ -109,6 +109,14 @@ def test_everything_opens_whole(old, databricks, beast):
     assert old.store.inspection.run(repair=False).flaws == {}
 
 
+def test_a_confined_caller_sees_just_the_workflows_on_its_connections(old):
+    used = {flow.id: {job.connection for job in flow.jobs.values()} for flow in old.client.list_workflows()}
+    for connections in ({"databricks"}, {"beast"}, {"databricks", "beast"}):
+        # One with no job yet does not say which it uses.
+        hidden = {name for name, own in used.items() if not (own and own <= connections)}
+        assert old.store.workflows.beyond(list(used), connections) == hidden
+
+
 def test_everything_is_finished_and_told(old, databricks, beast, receiver):
     client, sent = old.client, []
     app = Celery(broker="memory://", backend="cache+memory://", set_as_current=False)

@@ -47,7 +47,7 @@ def test_the_api_names_each_job_that_it_skips_and_acts_on_the_rest(rig, site):
     reply = site.post(f"{JOBS}/retry", body, token="submitter").json()
     assert (reply["jobs"], len(reply["skipped"])) == ([ended.id, good.id], 3)
     assert (client.audit()[0].action, client.audit()[0].target) == ("retry", "2 jobs")
-    for wrong in ({}, {"ids": good.id}, {"ids": ["a"] * 10_001}):
+    for wrong in ({}, {"ids": good.id}, {"ids": [], "dryrun": None}, {"ids": ["a"] * 10_001}):
         problem(site.post(f"{JOBS}/cancel", wrong), 422)
 
 

@@ -19,7 +19,9 @@ class _Request(Input):
     def _null_is_the_default(cls, values: Any) -> Any:
         if not isinstance(values, Mapping):
             return values
-        return {name: value for name, value in values.items() if value is not None}
+        return {
+            name: value for name, value in values.items() if value is not None or name not in cls.model_fields
+        }
 
 
 class NewJob(Options, _Request):
