@@ -62,6 +62,18 @@ def test_the_step_that_held_it_up_is_blamed_and_none_that_waited_behind_it(kit, 
     assert [event.step for event in kit.workflow_notifications if event.id == flow.id] == ["first"]
 
 
+@pytest.mark.parametrize("stop", ["deadline", "cancel"])
+def test_a_step_that_waits_for_a_retried_one_is_not_blamed_for_having_run_before(kit, stop):
+    kit.script("etl", failure(), running(), name="load")
+    steps = {"load": step(), "note": step("load", when="ended")}
+    flow = kit.client.submit_workflow({"name": "night", "deadline": "1h", "steps": steps}).wait().retry()
+    kit.advance(5)
+    if stop == "cancel":
+        flow.cancel()
+    kit.drain()
+    assert [event.step for event in kit.workflow_notifications] == ["load", "load"]
+
+
 def test_it_is_late_once_and_a_retry_starts_the_time_again(kit):
     kit.script("etl", failure(after="2h"), name="night load")
     flow = kit.client.submit_workflow(flow_of(warn_after="${params.wait}", params={"wait": "1h"}))

@@ -2,9 +2,9 @@
 
 local STEPS_COMPARED = 100
 
--- A step with items, or with inputs that were refused, has got somewhere with no attempt of its own.
+-- Attempts before a retry do not count. A step with items, or whose inputs were refused, got somewhere with no run.
 local function was_waiting(job)
-  return job.attempt == 0 and not job.items and job.error_kind ~= 'refused'
+  return not job.submitted_at and not job.items and job.error_kind ~= 'refused'
 end
 
 -- A step that ran says more than one that was still waiting, and that says more than one that only followed.
