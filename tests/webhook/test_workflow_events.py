@@ -79,6 +79,17 @@ def test_slack_still_tells_of_a_step_whose_own_label_it_asks_for(desk, slack):
     assert message["text"].endswith("night/load failed on etl")
 
 
+def test_slack_says_which_time_of_a_schedule_it_was(desk, slack):
+    desk.sinks(chat=slack.settings() | {"workflows": True})
+    steps = {"load": {"connection": "etl", "spec": {"job_id": 1}}}
+    desk.client.set_schedule("night", {"cron": "30 2 * * *", "workflow": {"name": "night", "steps": steps}})
+    desk.client.fire("night", at="2026-01-31").jobs["load"].abandon()
+    desk.tick(after=10)
+    desk.tick(after=10)
+    [message] = slack.messages
+    assert "scheduled for 2026-01-31 02:30 UTC" in shown(message)
+
+
 def test_a_scheduler_cannot_ask_for_them():
     scheduler = {"kind": "swarming", "url": "http://127.0.0.1:9", "scheduler_id": "a", "workflows": True}
     with pytest.raises(ConfigError, match="cannot be told of workflows"):

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from urllib.parse import quote
 
 from jobworker.http.links import is_web_address, job_page, workflow_page
-from jobworker.job import Json, Record
+from jobworker.job import Json, Record, moment
 from jobworker.redaction import escape_controls, excerpt, valid_unicode
 from jobworker.wording import span
 
@@ -83,6 +83,7 @@ class Messages:
         emoji = _EMOJI.get(_news(change), ":gear:")
         parts = (
             f"{emoji} `{_name(change)}` {_verb(change)}{_place(change)}{_timing(change)}",
+            f"scheduled for {moment(change.scheduled_at):%Y-%m-%d %H:%M} UTC" if change.scheduled_at else "",
             f"{change.failed_steps:,} steps failed" if change.failed_steps > 1 else "",
             f"attempt {change.attempt}" if change.attempt > 1 else "",
             _link(change.url, "Run"),
