@@ -6,7 +6,15 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING
 
 from jobworker.cli.text import one_line, span, tell
-from jobworker.client.notes import attempt_error, full_note, headline, how_to_answer, note, retry_policy
+from jobworker.client.notes import (
+    attempt_error,
+    full_note,
+    headline,
+    how_to_answer,
+    note,
+    retry_policy,
+    title,
+)
 from jobworker.client.standing import item_tally
 from jobworker.redaction import printable
 
@@ -31,9 +39,8 @@ def show_states(jobs: Iterable["Job"], *, as_json: bool) -> None:
 
 def show_list(jobs: Iterable["Job"]) -> None:
     for job in jobs:
-        _print_fields(
-            job.id, job.outcome, job.connection, _time(job.created_at), job.name or "", full_note(job)
-        )
+        name = title(job, in_workflow=True) if job.name else ""
+        _print_fields(job.id, job.outcome, job.connection, _time(job.created_at), name, full_note(job))
 
 
 def show_status(job: "Job") -> None:
@@ -69,9 +76,9 @@ def show_status(job: "Job") -> None:
         "reason" if job.skipped else "error": job.error,
         "celery task": job.task_notice,
     }
-    for title, fact in facts.items():
+    for heading, fact in facts.items():
         if fact:
-            print(f"{title:<14}" + printable(str(fact)).replace("\n", "\n" + " " * 14))
+            print(f"{heading:<14}" + printable(str(fact)).replace("\n", "\n" + " " * 14))
     _show_attempts(job)
     _show_timeline(job)
 

@@ -6,15 +6,15 @@ Jinja only parses it. Each allowed node becomes a function here, so nothing but 
 import json
 import operator
 import re
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import lru_cache, partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from jobworker.errors import InvalidSpec, suggest
 
 if TYPE_CHECKING:
-    from jinja2.nodes import Node
+    from jinja2.nodes import Compare, Node
 
 MAX_CHARACTERS = 4000
 MAX_DEPTH = 50
@@ -48,11 +48,20 @@ class MissingPath(ExpressionError):
     """A path leads to no value."""
 
 
+class Comparison(NamedTuple):
+    """Of a path with a literal, or with one of a list of them."""
+
+    path: Path
+    op: str
+    literal: Any
+
+
 @dataclass(frozen=True, eq=False)
 class Expression:
     text: str
     paths: tuple[Path, ...]
     """All that it may read."""
+    comparisons: tuple[Comparison, ...]
     _strict: _Function
     _lenient: _Function
 
@@ -153,13 +162,14 @@ def _parse(text: str) -> Expression:
         raise ExpressionError("it is nested too deeply") from None
     strict = _Compiler(strict=True)
     functions = strict.compile(tree), _Compiler(strict=False).compile(tree)
-    return Expression(text, tuple(dict.fromkeys(strict.paths)), *functions)
+    return Expression(text, tuple(dict.fromkeys(strict.paths)), tuple(strict.comparisons), *functions)
 
 
 class _Compiler:
     def __init__(self, *, strict: bool) -> None:
         self._strict = strict
         self.paths: list[Path] = []
+        self.comparisons: list[Comparison] = []
 
     def compile(self, node: "Node", depth: int = 0) -> _Function:
         from jinja2 import nodes
@@ -192,6 +202,7 @@ class _Compiler:
                 test, then, otherwise = inner(node.test), inner(node.expr1), inner(other)
                 return lambda read: then(read) if _is_true(test(read)) else otherwise(read)
             case nodes.Compare():
+                self.comparisons += _comparisons(node)
                 return partial(self._chain, inner(node.expr), [(op.op, inner(op.expr)) for op in node.ops])
             case nodes.Filter(
                 node=nodes.Expr() as given,
@@ -260,6 +271,18 @@ class _Compiler:
                 return int(value)
         shown = f"the text {value[:50]!r}" if isinstance(value, str) else kind_of(value)
         raise ExpressionError(f"| {name} cannot take {shown}")
+
+
+def _comparisons(node: "Compare") -> Iterator[Comparison]:
+    from jinja2 import nodes
+
+    left, op, right = node.expr, node.ops[0].op, node.ops[0].expr
+    if op in ("eq", "ne") and isinstance(left, nodes.Const):
+        left, right = right, left
+    if isinstance(left, nodes.Getitem):
+        for each in right.items if isinstance(right, nodes.List | nodes.Tuple) else [right]:
+            if isinstance(each, nodes.Const):
+                yield Comparison(_path(left), op, each.value)
 
 
 def _path(node: "Node") -> Path:

@@ -1,5 +1,6 @@
 """A step's `for_each`: a list, or an expression that gives one."""
 
+import re
 from collections.abc import Collection, Mapping
 from typing import Any
 
@@ -22,6 +23,10 @@ from jobworker.spec.references import (
 )
 
 MAX_ITEMS = 20_000
+
+_ITEM = re.compile(r"(?<!\$)\$\{item[.}]")
+_ITEM_OR_INDEX = re.compile(r"(?<!\$)\$\{(item|index)[.}]")
+_SET_BY_A_SHELL = re.compile(r"item=|for item in |read (?:-r )?item")
 
 
 class FanOutOptions(Options):
@@ -68,12 +73,21 @@ def checked_list(value: Any, source: str) -> list[Any]:
     return value
 
 
+def check_needs_no_item(spec: bytes) -> None:
+    """For a step without `for_each`, which would run once on the text `${item}`."""
+    if _ITEM.search(text := spec.decode()) and not _SET_BY_A_SHELL.search(text):
+        raise InvalidSpec("${item} needs for_each. Add that, or write a shell's own variable as $item")
+
+
 def read_step_options(values: Mapping[str, Any]) -> Options:
     if values.get("for_each") is None:
         if values.get("max_active") is not None:
             raise InvalidOption("max_active needs for_each. To limit other jobs, set it on their connection")
         return read_options(values)
     options = read_options(values, FanOutOptions)
+    for name in ("name", "labels", "approval"):
+        if found := _ITEM_OR_INDEX.search(str(getattr(options, name))):
+            raise InvalidOption(f"{name}: ${{{found[1]}}} is filled in only in the spec. Leave it out here")
     if isinstance(values["for_each"], str) and options.after is not None:
         references_of(read_expression(values["for_each"]), options.after)
     return options

@@ -6,9 +6,9 @@ from copy import deepcopy
 from typing import Any, NamedTuple, Protocol
 
 from jobworker.errors import InvalidSpec, suggest
-from jobworker.job import Json
+from jobworker.job import SKIPPED, Json, State
 from jobworker.spec import MAX_SPEC_BYTES, MAX_SPEC_DEPTH, encode_spec
-from jobworker.spec.expressions import Expression, Path, dotted, parse, value_at
+from jobworker.spec.expressions import Comparison, Expression, Path, dotted, parse, value_at
 from jobworker.spec.params import Params
 
 MAX_REFERRED_JOBS = 500
@@ -24,6 +24,7 @@ TypedValue = Callable[[Place, Expression], Any]
 _OF_AN_ITEM = ("item", "index")
 _NAMES = ("after", "params", *_OF_AN_ITEM)
 _FIELDS = ("outputs", "id", "state", "remote_id")
+_ENDINGS = (*(state.value for state in State if state.ended), SKIPPED)
 # Any other `${...}`, and the escape `$${`, belong to whatever reads the spec next.
 _AFTER = re.compile(r"(?<!\$)\$\{(?P<path>after\.[^{}]*)(?P<closed>\})?")
 AFTER_OR_ITEM = re.compile(r"(?<!\$)\$\{(?P<path>(?:after\.|(?:item|index)(?=[.}]))[^{}]*)(?P<closed>\})?")
@@ -94,7 +95,20 @@ def read_expression(text: Any) -> Expression:
         raise InvalidSpec(
             f"{text[:200]!r}: an expression has no ${{...}}. Write the path bare, as params.day"
         )
+    expression = parse(text)
+    for path in expression.paths:
+        if path[0] not in _NAMES and path[1:] and path[1] in _FIELDS:
+            raise InvalidSpec(f"no name {str(path[0])[:200]!r}. Write after.{dotted(path)[:200]}")
+    for path, _, literal in state_comparisons(expression):
+        if (state := str(literal)[:200]) not in _ENDINGS:
+            raise InvalidSpec(f"{dotted(path)[:200]} is never {state!r}. {suggest(state, _ENDINGS)}")
     return parse(text, _NAMES)
+
+
+def state_comparisons(expression: Expression) -> list[Comparison]:
+    return [
+        each for each in expression.comparisons if each.path[0] == "after" and each.path[2:] == ("state",)
+    ]
 
 
 def reference_to(path: Path, names: Collection[str], place: Place = ()) -> Reference:

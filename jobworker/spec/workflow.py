@@ -1,7 +1,7 @@
 """A workflow's definition, read from a mapping or a file and checked."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
@@ -17,10 +17,17 @@ from jobworker.errors import InvalidOption, InvalidSpec, suggest
 from jobworker.job import Json
 from jobworker.settings import Table, explain
 from jobworker.spec import encode_spec
-from jobworker.spec.for_each import FanOutOptions, filled_for_each
+from jobworker.spec.for_each import FanOutOptions, check_needs_no_item, filled_for_each
 from jobworker.spec.options import Options
 from jobworker.spec.params import Params
-from jobworker.spec.references import TYPED, check_params_used, fill_params, read_expression, references_of
+from jobworker.spec.references import (
+    TYPED,
+    check_params_used,
+    fill_params,
+    read_expression,
+    references_of,
+    state_comparisons,
+)
 
 MAX_STEPS = 20_000
 MAX_LINKS = 200_000
@@ -30,6 +37,14 @@ MAX_FILE_BYTES = 16 * 1024 * 1024
 STEP_NAME = re.compile(r"[\w-]{1,200}")
 NOT_OF_A_STEP = {"key", "on_existing"}
 DEFAULT_KEYS = {"connection", *Options.model_fields} - {"after", "name", *NOT_OF_A_STEP}
+_STEP_KEYS = {"connection", "spec", "spec_file", "if", *FanOutOptions.model_fields} - NOT_OF_A_STEP
+# What other tools call them.
+_OUR_KEY_FOR = {
+    **dict.fromkeys(("depends_on", "dependencies", "needs", "requires", "upstream"), "after"),
+    **dict.fromkeys(("with_items", "withItems", "withParam", "loop", "expand", "matrix"), "for_each"),
+    "condition": "if",
+    "trigger_rule": "when",
+}
 
 _SHAPE = "a workflow is one object, with name, steps and perhaps params and defaults"
 _TYPED_KEY = f'"{TYPED}":'
@@ -82,6 +97,8 @@ class Step:
     def filled(self, params: Params) -> tuple[Json, Json]:
         """Its spec and its options, with `${params...}` filled in."""
         text = encode_spec(self.spec)  # It refuses what is too deep or too large to walk.
+        if "for_each" not in self.options:
+            check_needs_no_item(text)
         options = _filled_options(self.options, params)
         for name in options.keys() & _TYPED_OPTIONS:
             if isinstance(options[name], str):
@@ -173,6 +190,7 @@ def _definition(content: Mapping[str, Any], folder: Path | None) -> Definition:
         )
     if isinstance(content.get("params"), list):
         raise InvalidSpec("params is an object, not a list. Give each a default or null, as `day: null`")
+    _check_nothing_is_misplaced(content.keys() - Top.model_fields.keys())
     try:
         top = Top.model_validate(dict(content))
     except ValidationError as error:
@@ -203,6 +221,15 @@ def _definition(content: Mapping[str, Any], folder: Path | None) -> Definition:
     return Definition(
         top.name, top.params or {}, _placed({name: steps[name] for name in _in_order(steps)}), own
     )
+
+
+def _check_nothing_is_misplaced(unknown: Set[str]) -> None:
+    for key in sorted(unknown & {"after", "key", "labels"}):
+        raise InvalidSpec(f"a workflow gets its {key} at the submit or from its schedule, not from its file")
+    for key in sorted(unknown & {"cron", "schedule", "warn_at"}):
+        raise InvalidSpec(f"a workflow has no {key}. Its times belong in the config's [schedules.NAME]")
+    for key in sorted(unknown & DEFAULT_KEYS):
+        raise InvalidSpec(f"a workflow has no {key}. To give it to every step, put it under defaults")
 
 
 def _written_out(table: Any, defaults: Json, spec_in: Callable[[str], Json]) -> Json:
@@ -245,8 +272,11 @@ def _step(name: str, table: Json, known: Mapping[str, Any]) -> Step:
     connection, spec, after = options.pop("connection"), options.pop("spec"), options.pop("after", None)
     for option in options.keys() & NOT_OF_A_STEP:
         raise InvalidSpec(f"a step takes no {option}. Submit the whole workflow with a key")
-    for option in options.keys() & {"depends_on", "dependencies", "needs", "requires", "upstream"}:
-        raise InvalidSpec(f"unknown key {option!r}. Did you mean 'after'?")
+    for option in sorted(map(str, options.keys() - _STEP_KEYS)):
+        hint = suggest(_OUR_KEY_FOR.get(option, option), _STEP_KEYS)
+        raise InvalidSpec(f"unknown key {option[:200]!r}. {hint}")
+    if re.search(r"[=<>]|(?<!\$\{)\b(after|params)\.", str(options.get("when"))):
+        raise InvalidSpec("when says how the steps of after must end. Write a condition under `if`")
     if "for_each" in options and options["for_each"] is None:
         raise InvalidSpec("for_each needs a list or an expression")
     if after is None and options.get("when") not in (None, "succeeded"):
@@ -258,16 +288,19 @@ def _step(name: str, table: Json, known: Mapping[str, Any]) -> Step:
     for other in after.values():
         if other not in known:
             raise InvalidSpec(f"after: no step {other[:200]!r}. {suggest(other, known)}")
-    condition = _condition(options.pop("if"), after) if "if" in options else None
+    condition = _condition(options.pop("if"), after, options.get("when")) if "if" in options else None
     return Step(connection, spec, after, options, condition, only_asks=isinstance(spec, NoSpec))
 
 
-def _condition(given: Any, after: Mapping[str, str]) -> str:
+def _condition(given: Any, after: Mapping[str, str], when: Any) -> str:
     try:
         condition = read_expression(str(given).lower() if isinstance(given, bool) else given)
         references_of(condition, after)
     except InvalidSpec as error:
         raise InvalidSpec(f"if: {error}") from None
+    for path, op, state in state_comparisons(condition) if when in (None, "succeeded") else ():
+        if (op, state) != ("eq", "succeeded"):
+            raise InvalidSpec(f"if: it is tested only once {path[1]} has succeeded. Add `when: ended`")
     if not (condition.paths or isinstance(condition.strict(lambda _: None), bool)):
         raise InvalidSpec(f"if: {condition.text[:200]} is no condition. Leave out the inner quotes")
     return condition.text

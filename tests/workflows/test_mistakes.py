@@ -23,6 +23,10 @@ def night(text, first="", **options):
         ("s3://lake/${day}/", "Did you mean '${params.day}'?"),
         ("{{ params.day }}", "Did you mean '${params.day}'?"),
         ("${scheduled_date-1d}", "Put it in the schedule's params"),
+        ("s3://lake/${item}/", "${item} needs for_each"),
+        ("${item.path}", "${item} needs for_each"),
+        ({"$value": "ingest.outputs.rows"}, "Write after.ingest.outputs.rows"),
+        ({"$value": "after.ingest.state == 'success'"}, "is never 'success'"),
     ],
 )
 def test_what_would_never_be_filled_in_is_refused(kit, text, remedy):
@@ -33,7 +37,14 @@ def test_what_would_never_be_filled_in_is_refused(kit, text, remedy):
 
 @pytest.mark.parametrize(
     "text",
-    ["echo ${day} ${HOME}", "{{steps.ingest.outputs.x}}", "${other.outputs.x}", "$${ingest.outputs.x}"],
+    [
+        "for item in a b; do echo ${item}; done",
+        "$${item} ${index}",
+        "echo ${day} ${HOME}",
+        "{{steps.ingest.outputs.x}}",
+        "${other.outputs.x}",
+        "$${ingest.outputs.x}",
+    ],
 )
 def test_what_belongs_to_a_shell_or_a_service_passes(kit, text):
     flow = kit.client.submit_workflow(night(text, first="${params.day}")).wait()
@@ -58,6 +69,51 @@ def test_an_option_that_does_nothing_alone_is_refused(kit, option):
     with pytest.raises((InvalidOption, InvalidSpec), match=wrong):
         kit.client.submit_workflow(night("", after=None, **option))
     assert kit.client.submit("etl", {}, retries=0, after=[], **option).wait().state == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("options", "remedy"),
+    [
+        ({"if": "after.ingest.state == 'failed'"}, "Add `when: ended`"),
+        ({"if": "after.ingest.state != 'succeeded'"}, "Add `when: ended`"),
+        ({"if": "after.ingest.state == 'success'", "when": "ended"}, "Did you mean 'succeeded'?"),
+        ({"if": "'FAILED' != after.ingest.state", "when": "ended"}, "Did you mean 'failed'?"),
+        ({"if": "after.ingest.state in ['failed', 'timeout']", "when": "ended"}, "Did you mean 'timed_out'?"),
+        ({"when": "after.ingest.outputs.rows > 0"}, "Write a condition under `if`"),
+        ({"foreach": [1]}, "Did you mean 'for_each'?"),
+        ({"with_items": [1]}, "Did you mean 'for_each'?"),
+        ({"trigger_rule": "all_done"}, "Did you mean 'when'?"),
+        ({"for_each": [1], "name": "load-${item}"}, "name: ${item} is filled in only in the spec"),
+        ({"for_each": [1], "labels": {"part": "${index}"}}, "labels: ${index} is filled in only in the spec"),
+        ({"for_each": [1], "approval": "Load ${item.day}?"}, "approval: ${item} is filled in only"),
+    ],
+)
+def test_a_step_that_would_not_do_what_it_says_is_refused(kit, options, remedy):
+    with pytest.raises((InvalidOption, InvalidSpec), match=re.escape(remedy)):
+        kit.client.submit_workflow(night("", **options))
+    assert not kit.submitted
+
+
+def test_only_a_jobs_own_state_is_held_to_the_known_ones(kit):
+    kit.script("etl", success({"state": "success"}))
+    condition = "after.ingest.outputs.state == 'success' and after.ingest.state not in ['skipped', 'failed']"
+    flow = kit.client.submit_workflow(night("", **{"if": condition, "when": "ended"})).wait()
+    assert flow.jobs["clean"].outcome == "succeeded"
+
+
+@pytest.mark.parametrize(
+    ("key", "remedy"),
+    [("after", "at the submit"), ("warn_at", "[schedules.NAME]"), ("retries", "under defaults")],
+)
+def test_a_key_that_does_not_belong_at_the_top_is_sent_to_its_place(kit, key, remedy):
+    with pytest.raises(InvalidSpec, match=re.escape(remedy)):
+        kit.client.submit_workflow(night("") | {key: "1"})
+
+
+def test_items_are_told_apart_in_a_piped_list(kit, shell):
+    kit.client.submit_workflow(night("${item}", for_each=["a", "b"])).wait()
+    names = [line.split("\t")[4] for line in shell.run("list").stdout.splitlines()]
+    assert sorted(names) == ["clean", "clean[0]", "clean[1]", "ingest"]
 
 
 def test_a_schedule_with_such_an_option_is_refused_as_the_config_loads():

@@ -18,7 +18,7 @@ name: night
 defaults: { connection: etl }
 steps:
   work: { spec: {} }
-  extra: { after: work, if: after.work.state != 'succeeded', spec: {} }
+  extra: { after: work, when: ended, if: after.work.state != 'succeeded', spec: {} }
   join: { after: [work, extra], when: none_failed, spec: {} }
 """
 
