@@ -284,7 +284,7 @@ def test_completion_offers_connections_states_and_ids(shell, service):
 
     job_id = submit(shell)
     assert offered("submit e") == offered("list --connection ") == ["etl"]
-    assert offered("list --state s") == ["submitting", "starting", "succeeded"]
+    assert offered("list --state s") == ["submitting", "starting", "succeeded", "skipped"]
     assert offered("status ") == offered(f"cancel {job_id[0]}") == [job_id]
     (shell.folder / "jobworker.toml").rename(shell.folder / "other.toml")
     assert offered("pause ") == offered("status ") == []
