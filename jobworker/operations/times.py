@@ -4,6 +4,7 @@ from contextlib import suppress
 from datetime import date, datetime, time, timedelta
 from zoneinfo import ZoneInfo
 
+from jobworker.config.cron import next_change
 from jobworker.config.schedule import Schedule
 from jobworker.errors import InvalidOption
 from jobworker.settings import seconds
@@ -22,7 +23,7 @@ def span_of(given: TimeLike, schedule: Schedule) -> tuple[int, int]:
             "Write 2026-01-31, or 2026-01-31T02:30"
         )
     if isinstance(value, datetime):
-        moment = _milliseconds(value) if value.tzinfo else _on_the_clock(value.replace(tzinfo=zone), schedule)
+        moment = _milliseconds(value) if value.tzinfo else _on_the_clock(value, zone)
         return moment, moment
     return _start_of(value, schedule), _start_of(value + timedelta(days=1), schedule) - 1
 
@@ -55,10 +56,12 @@ def _start_of(day: date, schedule: Schedule) -> int:
     return midnight if schedule.local(midnight).date() >= day else midnight + 1
 
 
-def _on_the_clock(local: datetime, schedule: Schedule) -> int:
-    """A time that the clocks leave out stands for the one that the schedule fires in its place."""
-    later, earlier = _milliseconds(local), _milliseconds(local.replace(fold=1))
-    return next(schedule.between(earlier, later), later)
+def _on_the_clock(face: datetime, zone: ZoneInfo) -> int:
+    """A time that the clocks leave out stands for their jump, which is when a schedule fires it."""
+    first, second = (face.replace(tzinfo=zone, fold=fold).timestamp() for fold in (0, 1))
+    if first > second:
+        return 1000 * next_change(zone, range(int(second), int(first)))
+    return _milliseconds(face.replace(tzinfo=zone))
 
 
 def _parse(given: object) -> object:

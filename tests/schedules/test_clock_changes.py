@@ -97,3 +97,9 @@ def test_a_time_that_the_clocks_move_past_midnight_keeps_its_date(clock, rig, da
     assert planned.time.timestamp() * 1000 >= at(f"{day}T23:00-01:00")
     job = rig.client.fire("hourly", at=day)
     assert (job.name, rig.client.fire("hourly", at=f"{day}T23:30")) == (day, job)
+
+
+@pytest.mark.parametrize("cron", ["15,45 1,2 * * *", "*/15 * * * *", "45 1 * * *", "15 3 * * *"])
+def test_a_time_that_the_clocks_leave_out_stands_for_the_moment_of_their_jump(clock, rig, cron):
+    clock.define(cron=cron, timezone="Europe/Berlin", name="${scheduled_time}")
+    assert rig.client.fire("hourly", at="2026-03-29T02:15").name == "2026-03-29T03:00:00+02:00"
