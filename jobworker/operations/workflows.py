@@ -79,9 +79,8 @@ def plan_workflow(
         if (size := size + jobs[-1].size) > MAX_WORKFLOW_BYTES:
             raise InvalidSpec(f"the workflow is over {MAX_WORKFLOW_BYTES >> 20} MiB. Pass data by its path")
     definition.check_params_used()
-    if (
-        firing and shared.after
-    ):  # Else a time that is fired again would run as it was stored, without waiting.
+    # Without this, a time that is fired again would run as it was stored, and not wait.
+    if firing and shared.after:
         facts.append(repr(sorted(shared.after.values())))
     return Plan(head, hashlib.sha256(repr(sorted(facts)).encode()).hexdigest()[:32], steps, jobs, firing)
 
@@ -92,6 +91,8 @@ def _submission(
     spec, own = step.filled(params)
     refuse_in_step(spec, own)
     options = {"name": name, **own, "after": after}
+    if not step.after:  # Its `after` is the workflow's, which must succeed.
+        options.pop("when", None)
     if isinstance(labels := options.get("labels") or {}, Mapping):
         options["labels"] = {**labels, **head.labels}
     return spec, read_step_options(options)

@@ -92,6 +92,17 @@ def test_a_step_that_fails_with_no_run_of_its_own_is_blamed_and_not_its_clean_up
     assert [(event.step, event.failed_steps) for event in kit.workflow_notifications] == [("load", 2)]
 
 
+@pytest.mark.parametrize("ending", ["cancel", "failure"])
+def test_a_first_steps_when_says_nothing_of_what_its_workflow_runs_after(kit, ending):
+    kit.script("etl", running() if ending == "cancel" else failure(), name="other")
+    definition = {"name": "night", "steps": {"tidy": step(when="always")}}
+    flow = kit.client.submit_workflow(definition, after=kit.client.submit("etl", {}, name="other"))
+    if ending == "cancel":
+        flow.cancel()
+    kit.advance(60)
+    assert (flow.refresh().state, flow.steps["tidy"].attempt) == ("cancelled", 0)
+
+
 def test_retention_leaves_nothing_of_the_items_of_a_written_out_list(kit):
     load = step(spec={"part": "${item}"}, for_each=["a"])
     flow = kit.client.submit_workflow({"name": "night", "steps": {"load": load}}).wait()

@@ -14,8 +14,8 @@ function M.is_upstream_active(job)
     or call('EXISTS', key.unlinked .. id) == 1)
 end
 
--- Only a workflow's first steps have the workflow's own `after`. What that names is no work of its clean-ups, and
--- may never end. If they waited for it, neither a cancel nor a deadline could end the workflow.
+-- Whether this step waits for what its workflow runs after, and not for other steps. That may never end, so a
+-- clean-up must not wait for it, or neither a cancel nor a deadline could end the workflow.
 local function is_first_step(job)
   local id = job.workflow and call('ZRANGE', key.after .. job.id, 0, 0)[1]
   local upstream = id and lib.records.load_or_salvage(id)
