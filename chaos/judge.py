@@ -72,7 +72,10 @@ def judge(evidence: Evidence, pace: Mapping[Wait, float] | None = None) -> Verdi
             getattr(verdict, finding).append(name)
     steps = {event["subject"]: event["data"] for event in evidence.events if "workflow" in event["data"]}
     for job_id, step in steps.items():
-        _judge_sequence(verdict, f"{step['workflow_name']}/{step['step']}", told[job_id], {})
+        name = f"{step['workflow_name']}/{step['step']}"
+        _judge_sequence(verdict, name, told[job_id], {})
+        if _last_state(told[job_id]) not in ENDINGS:
+            verdict.lost.append(name)
     if pace:
         waits = waits_of_healthy_jobs(evidence)
         slow = {kind: [name for name, wait in waits[kind].items() if wait > pace[kind]] for kind in waits}
@@ -89,11 +92,15 @@ def _first_deliveries(evidence: Evidence, events: Iterable[Json]) -> defaultdict
     return told
 
 
+def _last_state(told: dict[int, Json]) -> str | None:
+    return told[max(told)]["data"]["state"] if told else None
+
+
 def _judge_runs(
     verdict: Verdict, evidence: Evidence, job_id: str, order: Order, told: dict[int, Json]
 ) -> None:
     name, runs = evidence.name(job_id, order), evidence.runs_of(job_id, order)
-    ending = told[max(told)]["data"]["state"] if told else None
+    ending = _last_state(told)
     beyond_reach = evidence.is_beyond_reach(job_id, order)
     flagged = {run.id for run in runs if beyond_reach or run.id in evidence.strays}
     earliest = may_start_at(evidence, order)

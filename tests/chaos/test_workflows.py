@@ -138,13 +138,14 @@ def test_an_event_may_be_delivered_twice():
     assert judge(replace(evidence, events=evidence.events * 2, arrivals=[30, 31])).broken == {}
 
 
-def test_no_change_of_a_step_may_be_missed():
-    evidence, change = evidence_of("approved"), event(2, "running", job="step")
+@pytest.mark.parametrize(
+    ("number", "state", "finding"), [(2, "succeeded", "missed_events"), (1, "queued", "lost")]
+)
+def test_no_change_of_a_step_may_be_missed(number, state, finding):
+    evidence, change = evidence_of("approved"), event(number, state, job="step")
     change["data"] |= {"workflow": "id", "workflow_name": "night", "step": "list"}
 
-    assert judge(replace(evidence, events=[*evidence.events, change])).broken == {
-        "missed_events": ["night/list"]
-    }
+    assert judge(replace(evidence, events=[*evidence.events, change])).broken == {finding: ["night/list"]}
 
 
 @pytest.mark.parametrize(("start", "early"), [(-1, []), (-0.5, ["night/wait"])])
