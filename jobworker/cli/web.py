@@ -24,7 +24,10 @@ _LOG_LINE = "[%(asctime)s: %(levelname)s/web] %(message)s"
 def web(
     address: Annotated[
         str,
-        Option(envvar="JOBWORKER_WEB_ADDRESS", help="Where to listen. Beyond loopback, it needs a token."),
+        Option(
+            envvar="JOBWORKER_WEB_ADDRESS",
+            help="Where to listen. Beyond loopback, it needs [tokens], [login] or JOBWORKER_ADMIN_TOKEN.",
+        ),
     ] = "127.0.0.1",
     port: Annotated[
         int, Option(min=0, max=65535, envvar=WEB_PORT_VARIABLE, help="The port; 0 picks a free one.")

@@ -142,7 +142,7 @@ def wait_for(
 def cancel(
     workflow_id: WorkflowId, wait: Wait = False, as_json: AsJson = False, config: ConfigOption = None
 ) -> None:
-    """Stop every step that has not ended."""
+    """Stop its steps. Those with `when: always` still run."""
     with connect(config) as client:
         flow = get_workflow(client, workflow_id).cancel()
         see_cancels_through(client, flow.steps.values())

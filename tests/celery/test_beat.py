@@ -27,7 +27,6 @@ def test_beat_sends_ticks_again_once_its_broker_is_back(needs_redis_server):
             beat.apply_async(sweep, producer)
 
             assert redis.llen(wake_queue(app.tasks["jobworker.sweep"].runtime.config.queue)) == 1
-            producer.publish(
-                {}, routing_key="later", retry=True
-            )  # The entries of the app itself can go on too.
+            # The entries of the app itself can go on too.
+            producer.publish({}, routing_key="later", retry=True)
             assert redis.llen("later") == 1

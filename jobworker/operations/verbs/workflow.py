@@ -153,7 +153,7 @@ class Workflow(WorkflowView):
 
     @Verb("workflow", "cancelled", role="submit", route="POST /workflows/{id}/cancel")
     def cancel(self, *, seen: _Seen = None) -> Self:
-        """Ask every job that has not ended to stop."""
+        """Ask its steps to stop. Those with `when: always` still run."""
         self._client.store.dependencies.finish_retries()  # Else a step could come back after the cancel.
         problems = stop_problems(self._client, self.refresh().steps.values())
         self._client.store.workflows.cancel(self._snapshot, problems, seen)
