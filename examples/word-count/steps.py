@@ -11,7 +11,7 @@ def count(path: str) -> dict[str, object]:
     return {"words": counts.total(), "commonest": commonest}
 
 
-def report(path: str, words: str, commonest: str) -> dict[str, object]:
+def report(path: str, words: int, commonest: str) -> dict[str, object]:
     if os.environ["JOBWORKER_ATTEMPT"] == "1":
         raise OSError("the first attempt fails on purpose, to show a retry")
     Path(path).write_text(f"{words} words, and the commonest is {commonest!r}\n")

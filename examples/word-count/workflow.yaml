@@ -38,5 +38,5 @@ steps:
       python: "steps:report"
       args:
         path: out/report.txt
-        words: "${after.count.outputs.words}"
+        words: { $value: after.count.outputs.words }
         commonest: "${after.count.outputs.commonest}"

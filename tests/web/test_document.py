@@ -73,8 +73,9 @@ def test_real_replies_have_just_the_documented_keys(site, stored):
             Draft202012Validator(schema | {"components": {"schemas": schemas}}).validate(reply.json())
 
 
+@pytest.mark.timeout(900)
 @pytest.mark.parametrize(
-    "examples", [6, pytest.param(150, marks=[pytest.mark.thorough, pytest.mark.timeout(900)])]
+    "examples", [pytest.param(6, marks=pytest.mark.slow), pytest.param(150, marks=pytest.mark.thorough)]
 )
 def test_schemathesis_finds_no_fault(site, stored, examples, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)  # It keeps a cache in the working directory.
