@@ -151,7 +151,7 @@ class Engine:
             at_once=[name for name, sink in self._sinks.items() if sink.settings.at_once],
             retention=self.config.retention,
             patience=self.config.tick,
-            archives=[name for name, sink in self._sinks.items() if sink.settings.selection.archives],
+            archives={name: sink.settings.selection.archives for name, sink in self._sinks.items()},
         )
         for sink, count in kicked.dropped.items():
             log.error("sink %s is past its max_backlog: dropped its %d oldest changes", sink, count)

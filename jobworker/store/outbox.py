@@ -90,9 +90,9 @@ class Outbox(Subject):
         at_once: Sequence[str],
         retention: Seconds,
         patience: Seconds,
-        archives: Sequence[str] = (),
+        archives: Mapping[str, bool] | None = None,
     ) -> Kicked:
-        """One chunk. `archives` names the sinks that retention waits for."""
+        """One chunk. `archives` says whether retention waits for a sink. One left out stays as it was."""
 
     def read(self, lease: str, *, limit: int, start: Place | None = None) -> Page | None:
         """The sink's next changes, or those from `start` on.

@@ -198,6 +198,17 @@ def test_retention_waits_for_a_database_that_is_away_and_then_goes_on(desk, sqli
     assert [row.target for row in sqlite.run(tables.audit.select().order_by("id"))] == [had.id, lacked.id]
 
 
+def test_retention_does_not_wait_for_a_sink_that_has_become_another_kind(desk, sqlite, receiver):
+    desk.sinks(history=sqlite.table())
+    desk.tick()
+    receiver.inject("outage", on="deliver", times=1000)
+    desk.sinks(history={"kind": "webhook", "url": receiver.url})
+    job = desk.fail()
+    pass_retention(desk)
+    assert desk.report().backlog
+    assert not is_stored(job)
+
+
 def test_passing_the_bound_is_said_and_what_redis_still_has_is_copied_later(desk, sqlite, caplog):
     desk.sinks(history=sqlite.table(max_backlog=6))
     with away(sqlite):

@@ -14,8 +14,8 @@ end
 for _, sink in ipairs(args.at_once) do
   call('SADD', key.at_once, sink)
 end
-for _, sink in ipairs(args.archives) do
-  if call('HSETNX', key.lane .. 'deliver:' .. sink, 'archive', 1) == 1 then
+for sink, archives in pairs(args.archives or {}) do
+  if archives and call('HSETNX', key.lane .. 'deliver:' .. sink, 'archive', 1) == 1 then
     lib.archives.begin_copy(sink)
   end
 end
@@ -40,6 +40,10 @@ local needed, dropped, unarchived = tail, {}, nil
 for _, sink in ipairs(call('ZRANGE', key.sinks, 0, -1)) do
   local lane = 'deliver:' .. sink
   local state = call('HMGET', key.lane .. lane, 'cursor', 'max_backlog', 'archive')
+  if state[3] and args.archives and args.archives[sink] == false then -- Its table has another kind now.
+    call('HDEL', key.lane .. lane, 'archive', 'jobs_from', 'actions_from')
+    state[3] = false
+  end
   local cursor = tonumber(state[1]) or tail
   local excess = state[2] and lib.outbox.backlog(sink) - tonumber(state[2]) or 0
   if excess > 0 then
