@@ -42,8 +42,9 @@ class BackfillReport(NamedTuple):
     first_time: datetime
     last_time: datetime
     total: int
+    """The times that were to run, or to run again, when it began."""
     left: int
-    """The times that it has not come to."""
+    """Those of them that it has not come to."""
     active: int
     failed: int
     """The times that it fired and that ended badly, or that it could not submit."""
@@ -69,6 +70,8 @@ def start(
     stored, now = _read(target.name, store)
     schedule, times = target.schedule, _times(target, first, last, now)
     found = target.find([target.claim(time) for time in times])
+    plan = [_planned(schedule.local(time), fired) for time, fired in zip(times, found, strict=True)]
+    to_run = sum(planned.action != "leave" for planned in plan)
     new = Backfill(
         first=times[0],
         last=times[-1],
@@ -76,9 +79,9 @@ def start(
         every=schedule.every,
         timezone=schedule.timezone,
         max_active=max_active,
-        total=len(times),
+        total=to_run,
         through=times[0] - 1,
-        left=len(times),
+        left=to_run,
     )
     while not dry_run:
         old = stored.value
@@ -93,7 +96,7 @@ def start(
             break
         except Overtaken:
             stored, now = _read(target.name, store)
-    return [_planned(schedule.local(time), fired) for time, fired in zip(times, found, strict=True)]
+    return plan
 
 
 def stop(target: Target, store: Store) -> BackfillReport | None:
@@ -161,10 +164,12 @@ class _Chunk:
                 self._leave(claim.time, fired)
             elif len(self._backfill.claims) < room:
                 claim = replace(claim, drops=fired.standing.drops if fired else 0)
-                self._change(claims=(*self._backfill.claims, claim))
+                self._change(claims=(*self._backfill.claims, claim), left=max(self._backfill.left - 1, 0))
             else:
                 break
-            self._change(through=claim.time, left=self._backfill.left - 1)
+            self._change(through=claim.time)
+        if self._backfill.through == self._backfill.last:  # Some may have been fired by hand meanwhile.
+            self._change(left=0)
 
     def _upcoming(self) -> Iterator[tuple[Claim, Fired | None]]:
         backfill = self._backfill
@@ -176,7 +181,7 @@ class _Chunk:
             claims = [Claim(time, schedule.key_of(self._target.name, time)) for time in batch]
             yield from zip(claims, self._target.find(claims), strict=True)
             if len(claims) < _TIMES_A_LOOKUP:
-                self._change(left=0)  # The zone's rules may have changed since the times were counted.
+                self._change(through=backfill.last)  # The zone's rules may have moved its last time.
                 return
 
     def _is_owed(self, fired: Fired) -> bool:
@@ -223,7 +228,7 @@ def _read(name: str, store: Store) -> tuple[Stored[Backfill], int]:
 def _state(backfill: Backfill) -> Literal["running", "stopped", "finished"]:
     if backfill.stopped:
         return "stopped"
-    return "running" if backfill.left or backfill.claims or backfill.active else "finished"
+    return "running" if backfill.through < backfill.last or backfill.claims or backfill.active else "finished"
 
 
 def _times(target: Target, first: int, last: int, now: int) -> list[int]:

@@ -111,7 +111,7 @@ class Timetable:
         return {
             name: report_on(self._target(name, schedule, tables), backfill)
             for name, schedule in tables.schedules.items()
-            if (backfill := reading.progress[name].backfill.value).total
+            if (backfill := reading.progress[name].backfill.value).last
         }
 
     def report(self) -> list[ScheduleReport]:

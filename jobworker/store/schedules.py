@@ -76,7 +76,7 @@ class Cursor(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Backfill(msgspec.Struct, frozen=True, omit_defaults=True):
-    """A schedule's latest backfill. Without `total`, it has had none."""
+    """A schedule's latest backfill. Without `last`, it has had none."""
 
     first: int = 0
     last: int = 0
@@ -90,7 +90,7 @@ class Backfill(msgspec.Struct, frozen=True, omit_defaults=True):
     through: int = 0
     """No time up to this one is taken up again."""
     left: int = 0
-    """How many times come after `through`."""
+    """How many of the times after `through` are to run."""
     claims: tuple[Claim, ...] = ()
     """The times that are being submitted."""
     active: tuple[Claim, ...] = ()

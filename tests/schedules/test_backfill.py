@@ -40,6 +40,19 @@ def test_a_backfill_goes_oldest_first_so_many_at_a_time(clock, rig):
     assert rig.client.backfills()["hourly"].state == "finished"
 
 
+def test_progress_counts_only_the_times_that_are_to_run(clock, rig):
+    clock.define()
+    rig.client.fire("hourly", at="2020-01-01T05:00")
+    rig.client.backfill(*SPAN)
+    assert str(rig.client.backfills()["hourly"]).endswith("3 of 3 left")
+    clock.fire("00:10")
+    assert str(rig.client.backfills()["hourly"]).endswith("1 active, 0 failed, 2 of 3 left")
+    rig.client.fire("hourly", at="2020-01-01T08:00")
+    clock.jobs()[1].cancel()
+    clock.fire("00:11")
+    assert str(rig.client.backfills()["hourly"]).endswith("1 active, 1 failed, 0 of 3 left")
+
+
 def test_a_second_backfill_runs_only_what_failed_and_with_the_mended_spec(clock, rig, databricks):
     clock.define(cron="0 5-8 1 1 *")
     for time in ("04:30", "05:00"):
