@@ -214,7 +214,7 @@ class _WorkflowTarget(Target):
             self._intake.create_workflow(plan, self.schedule.connections)
 
     def _owner_of(self, key: str) -> _KeyOwner | None:
-        found = self._store.workflows.find(key)
+        found = self._store.workflows.find_within(key, self.schedule.connections)
         return _KeyOwner(found.id, found.labels.get(LABEL)) if found else None
 
 

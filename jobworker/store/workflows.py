@@ -109,7 +109,7 @@ class _Stored(msgspec.Struct):
     late: bool
     reopened: int
     stop: str | None = None
-    shares_key: bool = False
+    sharing_key: list[str] = []
 
 
 class _Duty(msgspec.Struct):
@@ -201,12 +201,19 @@ class Workflows(Subject):
 
     def find(self, key: str) -> WorkflowSnapshot | None:
         stored = self._read_workflow(key=key)
-        if stored and stored.shares_key:
+        if stored and stored.sharing_key:
             raise InvalidOption(
                 f"workflows on different connections have the key {key!r}. Name one by its id, which "
                 "`jobworker workflow list` shows."
             )
         return self._with_jobs(stored)
+
+    def find_within(self, key: str, connections: Collection[str]) -> WorkflowSnapshot | None:
+        """The key's owner as `create` sees it, when that is confined to these connections."""
+        stored = self._read_workflow(key=key)
+        owners = (stored.sharing_key or [stored.id]) if stored else []
+        hidden = self.beyond(owners, connections)
+        return next((self.read(each) for each in reversed(owners) if each not in hidden), None)
 
     def newest_first(self, since: int | None = None) -> Iterator[Head]:
         return (head for _, head in self.in_order(since))

@@ -1,11 +1,12 @@
 """The pages and the API reach the client only through this, which applies the caller's permissions."""
 
 import logging
+import re
 from collections.abc import AsyncGenerator, Collection, Iterable, Mapping, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
 from itertools import islice
-from typing import Any
+from typing import Any, TypeVar
 
 from jobworker.client.async_client import AsyncClient
 from jobworker.client.async_job import AsyncJob
@@ -16,9 +17,10 @@ from jobworker.client.report import Report
 from jobworker.client.threads import Threads
 from jobworker.config.schedule import LABEL
 from jobworker.config.schedule_source import read_schedule
-from jobworker.errors import JobNotFound, KeyConflict, WorkflowNotFound, suggest
+from jobworker.errors import JobNotFound, KeyConflict, UsageError, WorkflowNotFound, suggest
 from jobworker.job import Action, Json, State, Stray
 from jobworker.operations.backfill import BackfillReport
+from jobworker.operations.intake import OWN_ID
 from jobworker.operations.recent_times import TimeReport
 from jobworker.operations.tables import Tables
 from jobworker.operations.timetable import ScheduleReport
@@ -38,6 +40,9 @@ log = logging.getLogger(__name__)
 _checks = Threads("checks")
 
 _MOST_CANDIDATES, _NEWEST_WORKFLOWS, _NEWEST_OF_A_SCHEDULE = 10, 10_000, 1000
+_ID = re.compile(rf"\b{OWN_ID.pattern}\b")
+
+_Noted = TypeVar("_Noted", ScheduleReport, TimeReport, BackfillReport)
 
 
 class Operations:
@@ -68,11 +73,17 @@ class Operations:
         else:
             await self._check_name(verb.addressed, name)
             if verb.starts_runs and any(arguments.values()):  # With none, a schedule is fired for now.
-                await self._check_past_times(name)
+                await self._check_past_times(name, arguments)
             if verb.method is Client.reset_schedule:  # The config's table then fires.
                 self._permissions.check_overriding(name, await self._client.timetable())
-            result = await getattr(self._client, verb.name)(name, **arguments)
+            try:
+                result = await getattr(self._client, verb.name)(name, **arguments)
+            except UsageError as error:
+                error.args = (await self._without_hidden_ids(str(error)),)
+                raise
             self._permissions.check_shown(result)
+            if isinstance(result, BackfillReport):
+                result = await self._with_own_note(result)
             if verb.method is Client.backfill:
                 hidden = await self._hidden_among(each.id for each in result)
                 result = [
@@ -211,7 +222,9 @@ class Operations:
 
     async def schedules(self) -> list[ScheduleReport]:
         own = (await self.timetable()).schedules
-        reports = [report for report in await self._client.schedules() if report.name in own]
+        reports = [
+            await self._with_own_note(each) for each in await self._client.schedules() if each.name in own
+        ]
         hidden = await self._hidden_among(report.last_job for report in reports)
         return [
             each._replace(last_job=None, last_state=None) if each.last_job in hidden else each
@@ -234,7 +247,7 @@ class Operations:
             name: [
                 TimeReport(each.time, "unknown", note="it ran on a connection that this token is not for")
                 if (each.job or each.workflow) in hidden
-                else each
+                else await self._with_own_note(each)
                 for each in times
             ]
             for name, times in found.items()
@@ -256,8 +269,8 @@ class Operations:
         self._log(VERBS[Client.set_schedule], name)
 
     async def backfills(self) -> dict[str, BackfillReport]:
-        own = (await self.timetable()).schedules
-        return {name: backfill for name, backfill in (await self._client.backfills()).items() if name in own}
+        own, found = (await self.timetable()).schedules, await self._client.backfills()
+        return {name: await self._with_own_note(each) for name, each in found.items() if name in own}
 
     async def audit(self, limit: int, since: str, by: str, cursor: str) -> tuple[list[Action], str | None]:
         """A page, and the next one's cursor."""
@@ -324,6 +337,15 @@ class Operations:
         others = list(named - {job.id for job in await self.jobs_among(list(named))})
         return await _checks.run(self._client.store.workflows.beyond, others, self.caller.connections)
 
+    async def _with_own_note(self, report: _Noted) -> _Noted:
+        return report._replace(note=report.note and await self._without_hidden_ids(report.note))
+
+    async def _without_hidden_ids(self, text: str) -> str:
+        """A worker's sentence may name whatever was in a schedule's way, by its label or its key."""
+        for hidden in await self._hidden_among(_ID.findall(text)):
+            text = text.replace(hidden, "(hidden)")
+        return text
+
     async def _learn_limits(self) -> None:
         if self.caller.is_confined:
             self._permissions.learn_limits((await _checks.run(self._client.store.rules.read)).rules.limits)
@@ -374,13 +396,20 @@ class Operations:
             others = await self._client._started_by_retry(ids, downstream, waiting)
             self._permissions.check_started_by_retry(others)
 
-    async def _check_past_times(self, schedule: str) -> None:
-        """To fire a time that has ended badly is to retry its job."""
-        if self.caller.is_confined:
-            ended = [state for state in State if state.ended and state != State.SUCCEEDED]
-            await self._check_downstream(
-                await self._client.list(state=ended, labels={LABEL: schedule}, limit=None)
-            )
+    async def _check_past_times(self, schedule: str, arguments: Json) -> None:
+        """To fire a time that has ended badly is to retry its job, or its workflow's."""
+        if not self.caller.is_confined:
+            return
+        if "at" in arguments:
+            ids = await _checks.run(self._client._client._fired_at, schedule, arguments["at"])
+        else:
+            plan = await self._client.backfill(schedule, arguments["start"], arguments["end"], dry_run=True)
+            ids = [each.id for each in plan if each.id and each.state != State.SUCCEEDED]
+        jobs = await self._client.get_many(ids)
+        for workflow_id in set(ids) - {job.id for job in jobs}:
+            with suppress(WorkflowNotFound):
+                jobs += (await self._client.get_workflow(workflow_id)).jobs.values()
+        await self._check_downstream(jobs)
 
     async def _check_upstream(self, job_ids: Iterable[str]) -> None:
         """A spec can copy the outputs of the jobs that it runs after."""

@@ -101,6 +101,12 @@ class ScheduleVerbs(JobVerbs):
         """Fire no more of its times. Active ones go on. `None` if no backfill is running."""
         return backfill.stop(self._timetable.target(schedule), self.store)
 
+    def _fired_at(self, schedule: str, at: TimeLike) -> list[str]:
+        """The id of the job or the workflow that `fire` would find, if there is one."""
+        target = self._timetable.target(schedule)
+        found = target.find([target.claim(time_of(at, target.schedule))])
+        return [fired.id for fired in found if fired and fired.id]
+
     @property
     def _timetable(self) -> Timetable:
         return Timetable(self.config, self.store, self._intake)
