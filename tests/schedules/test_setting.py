@@ -40,7 +40,7 @@ def test_it_outlasts_newer_configs_until_it_is_reset(clock):
     assert clock.report().set_by is None
     assert [(each.action, each.detail) for each in clock.rig.client.audit()] == [
         ("set_schedule", "table=None"),
-        ("set_schedule", "table"),
+        ("set_schedule", "a new table"),
     ]
 
 

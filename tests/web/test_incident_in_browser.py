@@ -54,7 +54,7 @@ def test_many_failures_are_found_retried_and_cancelled(page, rig, site, databric
     page.get_by_label("Search").fill("S3AccessDenied")
     press(page, "Filter")
     expect(page.locator("#count")).to_have_text("4 jobs")
-    expect(page.get_by_label("Created since")).to_have_value(f"{before:%Y-%m-%dT%H:%M}:00+09:00")
+    expect(page.get_by_label("Created since")).to_have_value(f"{before:%Y-%m-%d %H:%M}:00")
     page.get_by_text("More filters").click()
 
     # The selection outlasts a refresh of the list.

@@ -2,11 +2,12 @@
 
 import pytest
 
-from jobworker.simulators.service import Plan
+from jobworker.simulators.service import FOREVER, Plan
 from jobworker.store.stats import WorkerStats
+from tests.support.site import TOKENS
 from tests.support.waiting import eventually
 from tests.web.replies import problem
-from tests.web.test_pages import SPEC, Page, send
+from tests.web.test_pages import SPEC, Page, log_batches, send
 
 
 def test_a_skip_question_left_open_skips_no_other_change(rig, serve, receiver):
@@ -92,3 +93,40 @@ def test_a_schedules_pages_name_the_zone_that_their_times_are_in(rig, serve):
     site = serve()
     for path in ("/schedules/night", "/schedules/night/preview"):
         assert Page(site, path).text.endswith("Times are in Europe/Berlin")
+    rig.client.pause_schedule("night", until="2099-01-01T08:00Z")
+    assert "until 2099-01-01 09:00:00" in Page(site, "/schedules/night").text
+
+
+@pytest.mark.parametrize("path", ["/jobs", "/report", "/workflows", "/audit"])
+def test_a_time_in_a_field_is_in_the_pages_zone(site, path):
+    for given, shown in {
+        "2026-01-31T08:00:00.000Z": "2026-01-31 09:00:00",
+        "2026-01-31T08:00:00.250Z": "2026-01-31 09:00:00.250",
+        "2026-10-25T01:30:00Z": "2026-10-25 02:30:00+01:00",  # The clocks show it twice.
+        "6h": "6h",
+    }.items():
+        page = Page(site, f"{path}?since={given}", cookies={"zone": "Europe/Berlin"})
+        assert page.all("value", name="since") == [shown]
+
+
+@pytest.mark.parametrize("path", ["/jobs", "/report"])
+def test_a_misspelt_connection_gets_the_one_that_was_meant(rig, serve, path):
+    rig.config["tokens"] = TOKENS
+    site = serve()
+    assert "no connection 'elt'. Did you mean 'etl'?" in Page(site, f"{path}?connection=elt").text
+    assert "no connection" not in Page(site, f"{path}?connection=etl").text
+    refusal = Page(site, f"{path}?connection=mll", 403, token="etl-only").text
+    assert ("This token is for etl" in refusal, "'ml'" in refusal) == (True, False)
+
+
+def test_an_abandoned_jobs_log_does_not_claim_to_have_ended(rig, site, databricks):
+    databricks.plan = Plan(duration=FOREVER, log=("working",))
+    rig.start()
+    abandoned, cancelled = jobs = [rig.client.submit("etl", databricks.spec(name)) for name in "ab"]
+    eventually(lambda: all(job.refresh().state == "running" for job in jobs))
+    batches = log_batches(site, abandoned)
+    next(batches)
+    abandoned.abandon()
+    cancelled.cancel().wait(30)
+    assert list(batches)[-1]["given_up"]
+    assert not list(log_batches(site, cancelled))[-1]["given_up"]

@@ -56,6 +56,7 @@ def test_a_program_sets_fires_pauses_backfills_and_resets_one(rig, site):
     assert site.call("DELETE", f"{API}/new").json() == {"result": True}
     problem(site.get(f"{API}/new"), 404)
     trail = [(each.by, each.action) for each in reversed(rig.client.audit())]
+    assert rig.client.audit()[-1].detail == "a new table, with the rights of the token etl-only"
     actions = "fire", "pause_schedule", "backfill", "stop_backfill", "resume_schedule", "reset_schedule"
     assert trail == [("etl-only", "set_schedule"), *(("admin", action) for action in actions)]
 
@@ -109,9 +110,7 @@ def test_a_confined_token_reaches_no_other_connection_by_a_schedules_past(rig, s
 @pytest.mark.parametrize("before", [ML | YEARLY, flow(ML)])
 def test_a_schedule_that_was_moved_hides_what_it_ran_elsewhere(rig, site, before):
     assert put(site, "new", before).ok
-    clock = rig.engine().timetable
-    clock.fire()
-    clock.fire(now=round(rig.client.schedules()[-1].next_time.timestamp() * 1000))
+    fire_the_next_time(rig)
     hidden = {rig.client.schedules()[-1].last_job, rig.client.fire("new", at="2020-01-01").id}
     assert put(site, "new", ETL | YEARLY).ok
     own = rig.client.fire("new", at="2021-01-01").id
@@ -126,6 +125,52 @@ def test_a_schedule_that_was_moved_hides_what_it_ran_elsewhere(rig, site, before
         return {each for each in (*hidden, own) for reply in replies if each in reply.text}
 
     assert (seen_by("admin"), seen_by("etl-only")) == ({*hidden, own}, {own})
+
+
+def fire_the_next_time(rig):
+    clock = rig.engine().timetable
+    clock.fire()
+    clock.fire(now=round(rig.client.schedules()[-1].next_time.timestamp() * 1000))
+
+
+@pytest.mark.parametrize(
+    "holdup", [{"overlap": "skip"}, {"overlap": "replace"}, {"key": "${scheduled_date}"}]
+)
+def test_a_note_names_no_hidden_job(rig, site, holdup):
+    labels = {} if "key" in holdup else {"schedule": "new"}
+    hidden = rig.client.submit(**ETL, slices=[{"wait": 5}, ML], key="2020-01-01", labels=labels)
+    assert put(site, "new", ETL | YEARLY | holdup).ok
+    rig.client.backfill("new", "2020-01-01", "2020-01-01")
+    fire_the_next_time(rig)
+    for token, is_named in (("admin", True), ("etl-only", False)):
+        for path in (API, f"{API}/new", "/schedules", "/schedules/new"):
+            reply = site.get(path, token=token)
+            assert (reply.status_code, hidden.id in reply.text) == (200, is_named), path
+        if "key" in holdup:
+            refusal = problem(site.post(f"{API}/new/fire", {"at": "2020-01-01"}, token=token), 409)
+            assert (hidden.id in refusal) == is_named
+
+
+def test_a_key_that_a_hidden_workflow_shares_holds_no_time_up(rig, site):
+    rig.client.submit_workflow({"name": "other", "steps": {"only": ML}}, key="2020-01-01")
+    replies = []
+    for number, name in enumerate(("one", "two"), 1):
+        table = flow(ETL | {"spec": {"job_id": number}}) | {"key": "${scheduled_date}"}
+        assert put(site, name, table, "etl-only").ok
+        replies.append(site.post(f"{API}/{name}/fire", {"at": "2020-01-01"}, token="etl-only"))
+    assert [reply.status_code for reply in replies] == [200, 200], replies[1].text
+    assert replies[0].json()["id"] != replies[1].json()["id"]
+
+
+@pytest.mark.parametrize("table", [ETL | YEARLY, flow(ETL)])
+def test_a_confined_backfill_is_judged_by_its_own_times_alone(rig, site, table):
+    assert put(site, "new", table).ok
+    failed = rig.client.fire("new", at="2020-01-01").cancel()
+    rig.client.submit(**ML, after=failed.jobs["only"] if "workflow" in table else failed)
+    for year, status in ((2020, 403), (2021, 200)):
+        span = {"start": f"{year}-01-01", "end": f"{year}-12-31"}
+        for action, body in (("backfill", span | {"dry_run": True}), ("fire", {"at": span["start"]})):
+            assert site.post(f"{API}/new/{action}", body, token="etl-only").status_code == status
 
 
 def test_it_stops_when_its_token_is_gone(rig, site):
@@ -211,7 +256,7 @@ def test_bad_nights_are_seen_and_made_up_for_on_a_phone(page, rig, serve, databr
     page.get_by_label("Until").fill("2099-01-01 09:00")
     fits(page, "pause")
     press(page, "Pause it")
-    expect(page.locator("#note")).to_contain_text("paused by admin until 2099-01-01T09:00:00+01:00")
+    expect(page.locator("#note")).to_contain_text("paused by admin until 2099-01-01 09:00:00")
 
     page.get_by_role("link", name="Backfill").click()
     page.get_by_label("From").fill(days[0])
@@ -221,7 +266,7 @@ def test_bad_nights_are_seen_and_made_up_for_on_a_phone(page, rig, serve, databr
     fits(page, "preview")
     assert client.backfills() == {}
     press(page, "Start the backfill")
-    expect(page.locator("#backfill")).to_contain_text("1 of 4 times left, 1 active", timeout=15_000)
+    expect(page.locator("#backfill")).to_contain_text("1 of 2 times left, 1 active", timeout=15_000)
     page.locator("#backfill").scroll_into_view_if_needed()
     fits(page, "progress")
     press(page, "Stop the backfill")

@@ -21,7 +21,10 @@ def test_a_typed_time_is_in_the_pages_zone_and_is_shared_with_its_offset(rig, si
         assert reply.headers["Location"] == f"{path}?{urlencode({'since': soon + '+09:00'})}"
     assert Page(site, f"/jobs?since={soon}%2B09:00", cookies={"zone": "America/Lima"}).jobs == [job.id]
     without_javascript = Page(site, f"/jobs?since={soon}")
-    assert (without_javascript.jobs, without_javascript.all("value", name="since")) == ([], [f"{soon}+00:00"])
+    assert (without_javascript.jobs, without_javascript.all("value", name="since")) == (
+        [],
+        [soon.replace("T", " ")],
+    )
     assert site.get("/report", cookies={"zone": "../../etc"}).ok
 
 

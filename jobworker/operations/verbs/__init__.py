@@ -89,8 +89,10 @@ def this_user() -> str:
 
 def _shown(name: str, value: Any) -> str:
     """A spec or a table may be large, and is only named."""
-    is_plain = value is None or isinstance(value, str | int | float | date | timedelta)
-    return f"{name}={printable(str(value))[:100]}" if is_plain else name
+    if not (value is None or isinstance(value, str | int | float | date | timedelta)):
+        return "a new table" if name == "table" else name
+    text = printable(str(value))[:100]
+    return f"with the rights of the token {text}" if name == "token" else f"{name}={text}"
 
 
 VERBS: dict[Callable[..., Any], Verb] = {}

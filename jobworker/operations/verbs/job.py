@@ -55,6 +55,8 @@ class Attempt:
     connection: str = ""
     not_yet: bool = False
     """Whether it was a sensor's poke that ended badly, which is no failure."""
+    given_up: bool = False
+    """Whether it was lost or abandoned, so that its run may be alive."""
 
 
 class JobView:
@@ -591,6 +593,7 @@ class Job(JobView):
                 repair=record.repair_of is not None,
                 connection=record.connection,
                 not_yet=record.not_yet,
+                given_up=record.given_up,
             )
             for record in self._attempt_records()
         ]

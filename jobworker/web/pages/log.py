@@ -3,7 +3,6 @@
 import asyncio
 import json
 from collections import deque
-from collections.abc import AsyncGenerator
 from contextlib import aclosing
 
 from fastapi import APIRouter, Request
@@ -29,16 +28,15 @@ _STREAM_SECONDS = 600
 
 @router.get("/jobs/{id}/log")
 async def follow_log(request: Request, allowed: Allowed, id: Id, attempt: int | None = None) -> Response:
-    job = await allowed.job(id)
-    return _LogStream(job, allowed.logs(job, attempt, follow=True), request)
+    return _LogStream(await allowed.job(id), attempt, allowed, request)
 
 
 class _LogStream(Response):
     """Lines go out in batches of the newest, so that a huge log fills neither the server nor the page."""
 
-    def __init__(self, job: AsyncJob, lines: AsyncGenerator[str, None], request: Request) -> None:
+    def __init__(self, job: AsyncJob, attempt: int | None, allowed: Allowed, request: Request) -> None:
         super().__init__()
-        self._job, self._lines, self._request = job, lines, request
+        self._job, self._attempt, self._allowed, self._request = job, attempt, allowed, request
         self._waits: Waits = request.app.state.waits
         self._unsent = deque[str](maxlen=_MOST_LINES)
         self._count = 0
@@ -60,12 +58,14 @@ class _LogStream(Response):
                 # Even an empty batch keeps a proxy from hanging up.
                 await self._send_batch(send, setback=self._job._job._log_setback)
             reading.result()
-            await self._send_batch(send, ended=True)
+            attempts = await self._allowed.attempts(self._job)
+            given_up = [each.given_up for each in attempts if self._attempt in (None, each.number)]
+            await self._send_batch(send, ended=True, given_up=any(given_up[-1:]))
         finally:
             reading.cancel()
 
     async def _read(self) -> None:
-        async with aclosing(self._lines) as lines:
+        async with aclosing(self._allowed.logs(self._job, self._attempt, follow=True)) as lines:
             async for line in lines:
                 self._count += 1
                 self._unsent.append(line[:_LINE_CHARACTERS] + (" [...]" if line[_LINE_CHARACTERS:] else ""))

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from datetime import UTC, datetime, tzinfo
 from functools import cache, partial
 from typing import Any
@@ -16,6 +17,7 @@ from markupsafe import Markup
 
 from jobworker.client import notes, standing
 from jobworker.client.report import causes_of
+from jobworker.errors import suggest
 from jobworker.http.links import is_web_address, job_path, workflow_path
 from jobworker.job import OUTCOMES
 from jobworker.operations.verbs import VERBS, Verb
@@ -84,6 +86,16 @@ def _query_string(pairs: Iterable[tuple[str, Any]]) -> str:
     return f"?{query}" if query else ""
 
 
+def _as_typed(text: str | None, zone: tzinfo) -> str | None:
+    """A filter's time, as one would type it on this page. Sent again, it means the same moment."""
+    with suppress(ValueError, OverflowError):
+        if (given := datetime.fromisoformat(text or "")).tzinfo:
+            time = given.astimezone(zone)
+            shown = time if time.fold else time.replace(tzinfo=None)
+            return shown.isoformat(" ", "milliseconds" if time.microsecond else "seconds")
+    return text
+
+
 def _printed(value: object) -> object:
     if value is None:
         return ""
@@ -109,6 +121,7 @@ _templates = Environment(
 _templates.globals |= {"OUTCOMES": OUTCOMES, "version": VERSION, "verb": _verb, "button_path": button_path}
 _templates.tests |= {"paused": notes.is_paused, "web_address": is_web_address}
 _templates.filters |= {
+    "as_typed": _as_typed,
     "attempt_error": notes.attempt_error,
     "causes_of": causes_of,
     "counted": counted,
@@ -125,6 +138,7 @@ _templates.filters |= {
     "short": short,
     "span": span,
     "standing": standing.standing,
+    "suggest": suggest,
     "utc": lambda time: time.astimezone(UTC),
     "workflow_path": workflow_path,
 }

@@ -1,6 +1,8 @@
 """Shows on a page the sentences that are written for a terminal too."""
 
 import re
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from markupsafe import Markup
 
@@ -19,8 +21,12 @@ _WITHOUT_A_SHELL = {
 }
 
 
-def sentence(text: str) -> Markup:
-    """One of ours, with its commands between backticks, and with times for the browser to put in its zone."""
+def sentence(text: str, zone: str | None = None) -> Markup:
+    """One of ours, with its commands between backticks. Its times go in `zone`, or the browser's."""
+    if zone:
+        text = _TIME.sub(
+            lambda time: f"{datetime.fromisoformat(time[0]).astimezone(ZoneInfo(zone)):%F %T}", text
+        )
     for command, words in _WITHOUT_A_SHELL.items():
         text = re.sub(command, words, text)
     pieces = enumerate(re.split("`([^`]+)`", printable(without_colours(text))))

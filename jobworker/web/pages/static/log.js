@@ -37,9 +37,10 @@ function openLog(box) {
   };
 }
 
-function describe({ count, keep, ended }) {
-  if (!count) return ended ? "The service has no log for this run." : "No lines yet.";
+function describe({ count, keep, ended, given_up }) {
   const cut = count > keep ? ` These are the last ${keep} of ${count} lines: jobworker logs prints all.` : "";
+  if (given_up) return `The run was not seen to end, so its log may go on. Reload to read more.${cut}`;
+  if (!count) return ended ? "The service has no log for this run." : "No lines yet.";
   return (ended ? "The end of the log." : "Following…") + cut;
 }
 
