@@ -4,7 +4,7 @@ import json as jsonlib
 import math
 import re
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
 from datetime import UTC
@@ -12,13 +12,11 @@ from email.utils import parsedate_to_datetime
 from typing import TYPE_CHECKING, Any, Literal, Self, TypeVar
 from urllib.parse import quote, urlencode, urlsplit
 
-import backoff
 import msgspec
 
 from jobworker.errors import (
     Blocked,
     CredentialError,
-    NoAnswer,
     Refused,
     ServiceError,
     Throttled,
@@ -27,6 +25,11 @@ from jobworker.errors import (
     Unreachable,
 )
 from jobworker.forks import PerProcess
+from jobworker.http.exchanges import Exchange as Exchange
+from jobworker.http.exchanges import HttpRequest as HttpRequest
+from jobworker.http.exchanges import retried as retried
+from jobworker.http.exchanges import retried_exchange as retried_exchange
+from jobworker.http.exchanges import tries as tries
 from jobworker.redaction import excerpt, valid_unicode
 from jobworker.settings import ConnectionSettings, SinkSettings
 from jobworker.settings.tls import Tls
@@ -43,19 +46,6 @@ T = TypeVar("T")
 CallOutcome = Literal["ok", "throttled", "client_error", "server_error", "unreachable", "no_answer"]
 call_observer: ContextVar[Callable[[CallOutcome], None]] = ContextVar("observer", default=lambda _: None)
 """Hears how each call went."""
-
-tries: ContextVar[int] = ContextVar("tries", default=3)
-"""How often `retried` makes a call."""
-
-retried = backoff.on_exception(
-    backoff.expo,
-    Unavailable,
-    max_tries=tries.get,
-    factor=0.1,
-    giveup=lambda error: isinstance(error, NoAnswer) or getattr(error, "retry_after", None) is not None,
-    logger=None,
-)
-"""Decorates a call that is safe to repeat, to ride out a blip. Longer waits are the engine's."""
 
 
 def segment(text: str) -> str:
@@ -241,6 +231,40 @@ class Http:
         reply = Reply(got.status, got.headers, got.body, self.host, got.skipped, transport.forwarder)
         observe(_outcome(reply))
         return reply
+
+    def request_many(self, exchanges: Iterable[Exchange[T]]) -> Iterator[T]:
+        """Carry the exchanges side by side on this thread, and give what each returns as soon as it ends.
+
+        A call's error is raised in its exchange. One that the exchange lets out ends them all.
+        """
+        return map(self.complete, exchanges)
+
+    def complete(self, exchange: Exchange[T]) -> T:
+        """Carry one exchange to its end."""
+        try:
+            step = next(exchange)
+            while True:
+                try:
+                    if isinstance(step, HttpRequest):
+                        reply = self.request(
+                            step.method,
+                            step.path,
+                            params=step.params,
+                            json=step.json,
+                            body=step.body,
+                            headers=step.headers,
+                            keep_last=step.keep_last,
+                        )
+                    else:
+                        time.sleep(step)
+                        reply = None
+                except Exception as error:
+                    step = exchange.throw(error)
+                else:
+                    step = exchange.send(reply)
+        except StopIteration as end:
+            result: T = end.value
+            return result
 
     def move_to(self, base_url: str) -> None:
         """Make later calls to another address."""

@@ -9,7 +9,7 @@ from jobworker.backends.databricks.failures import closed_to_every_token, failur
 from jobworker.backends.databricks.oauth import OAuth
 from jobworker.backends.databricks.settings import DatabricksSettings
 from jobworker.errors import CredentialError, Denied
-from jobworker.http import Http, Reply, retried
+from jobworker.http import Exchange, Http, HttpRequest, Reply, retried_exchange
 from jobworker.job import Json
 from jobworker.redaction import MASK
 from jobworker.settings import Secret
@@ -40,12 +40,16 @@ class JobsApi:
     def is_the_connections_own(self) -> bool:
         return self.token_name is None and self.workspace_id == self.settings.workspace_id
 
-    @retried
     def get(self, route: str, query: Query, shape: type[T]) -> T:
-        return self._call("GET", route, query, None).json(shape)
+        return self.http.complete(self.getting(route, query, shape))
+
+    @retried_exchange
+    def getting(self, route: str, query: Query, shape: type[T]) -> Exchange[T]:
+        reply: Reply = yield from self._call("GET", route, query, None)
+        return reply.json(shape)
 
     def post(self, route: str, body: Json, shape: type[T]) -> T:
-        return self._call("POST", route, None, body).json(shape)
+        return self.http.complete(self._call("POST", route, None, body)).json(shape)
 
     def preview(self, route: str, body: Json) -> Request:
         headers = self._headers(MASK) | {"Content-Type": "application/json"}
@@ -58,21 +62,22 @@ class JobsApi:
         workspace = {"X-Databricks-Workspace-Id": self.workspace_id} if self.workspace_id else {}
         return {"Authorization": f"Bearer {token}", **workspace}
 
-    def _call(self, method: str, route: str, query: Query | None, body: Json | None) -> Reply:
-        def send(token: str) -> Reply:
+    def _call(self, method: str, route: str, query: Query | None, body: Json | None) -> Exchange[Reply]:
+        def request(token: str) -> HttpRequest:
             headers = self._headers(token)
-            return self.http.request(method, self._path(route), params=query, json=body, headers=headers)
+            return HttpRequest(method, self._path(route), params=query, json=body, headers=headers)
 
-        reply = None
+        closed_to_all = False
         try:
             credential = self._credential()
-            reply = send(token := credential.reveal())
+            reply: Reply = yield request(token := credential.reveal())
             if reply.status in (401, 403) and credential.refused(token):
-                reply = send(credential.reveal())
+                reply = yield request(credential.reveal())
             if not reply.ok:
+                closed_to_all = closed_to_every_token(reply)
                 raise failure(reply, about_a_run=route in _ABOUT_A_RUN)
         except CredentialError as error:
-            if self.is_the_connections_own or (reply and closed_to_every_token(reply)):
+            if self.is_the_connections_own or closed_to_all:
                 raise
             if self.token_name is None:
                 raise Denied(f"the run is in workspace {self.workspace_id}, where {error}") from None
