@@ -194,12 +194,16 @@ def test_it_reads_up_to_a_bound_and_past_a_damaged_job(fleet, databricks):
     queued = client.submit_many("etl", [databricks.spec("load")] * 8)
     with redis.Redis.from_url(fleet.server.url) as store:
         store.set(f"jobworker:default:job:{queued[-1].id}", "{")
-        fleet.environment["FLOWER_MAX_TASKS"] = "10"
+        fleet.environment["FLOWER_MAX_TASKS"] = "11"
         flower = Flower(fleet, *JOBWORKER)
         flower.process.await_line("5 jobs or more are active")
+        eventually(lambda: "jobworker.notice" in flower.get("/api/tasks"))
         rows = flower.get("/api/tasks")
         assert len(rows.keys() & {job.id for job in ended}) == 5
-        assert rows.keys() - {job.id for job in ended} == {job.id for job in queued[-5:]}
+        assert rows.keys() - {job.id for job in ended} == {
+            "jobworker.notice",
+            *(job.id for job in queued[-5:]),
+        }
         flower.row(queued[-1], "RECEIVED", "queued: .*stalled: .*abandon it")
 
         store.flushdb()

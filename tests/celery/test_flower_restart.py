@@ -9,7 +9,7 @@ from tests.support.waiting import eventually
 
 @pytest.mark.slow
 def test_a_new_flower_has_rows_for_old_failures_and_says_what_it_leaves_out(fleet, databricks, monkeypatch):
-    monkeypatch.setenv("FLOWER_MAX_TASKS", "60")
+    monkeypatch.setenv("FLOWER_MAX_TASKS", "61")
     fleet.connect("etl", databricks)
     databricks.plan = Plan("failed", cause="KeyError: 'amount'")
     client, worker = fleet.client, fleet.worker()

@@ -56,7 +56,9 @@ def test_the_console_shows_and_fires_what_a_sighup_has_loaded(fleet, databricks)
         hang_up(fleet, worker)
         eventually(lambda: "0 0 1 1 *" not in Page(site, "/schedules").text)
 
-        assert Page(site, "/schedules").actions.keys() == {"fire-job", "fire-flow", "fire-new"}
+        assert Page(site, "/schedules").actions.keys() == {
+            f"{verb}-{name}" for verb in ("fire", "pause") for name in ("job", "flow", "new")
+        }
         statuses = [
             send(site, f"/schedules/{name}/fire").status_code for name in ("job", "flow", "new", "gone")
         ]

@@ -43,6 +43,9 @@ class Mirror:
         self._flower, self._client = flower, client
         self._config, self._store = client.config, client.store
         self._tick = min(self._config.tick, _LONGEST_TICK)
+        # Past Flower's own limit, each row pushes another out. So active and ended jobs
+        # get half of them each, after one for the notice.
+        self._half = (flower.most_rows - 1) // 2
         # Flower's few threads can all be waiting for a broker that is down.
         self._thread = ThreadPoolExecutor(1, "jobworker-flower")
         self._served: set[str] = set()
@@ -89,10 +92,7 @@ class Mirror:
         self._served = await self._call(served_connections, self._client)
         if not self._ended_from:
             self._active = {row["uuid"]: 0 for row in self._flower.unfinished_rows() if is_of_a_job(row)}
-        # Past Flower's own limit, each row that we add would push another out.
-        most_active, most_ended = (
-            min(most, self._flower.most_rows // 2) for most in (_MOST_ACTIVE, _MOST_ENDED)
-        )
+        most_active, most_ended = min(_MOST_ACTIVE, self._half), min(_MOST_ENDED, self._half)
         ended = await self._call(self._store.listing.last_ended, self._ended_from, most_ended)
         await self._read(ended.ids)
         room = await self._list([State.SUBMITTING, State.STARTING, State.RUNNING], most_active)
@@ -107,11 +107,11 @@ class Mirror:
 
     async def _catch_up(self) -> None:
         """After a restart, more jobs have ended than a round reads. Failures get the rows first."""
-        room = most = self._flower.most_rows // 2
+        room = self._half
         for states in (FAILURES, [State.CANCELLED, State.SUCCEEDED, SKIPPED]):
             room = await self._list(list(states), room)
         if not room:
-            notice = f"{most:,} jobs or more have ended, so the oldest have no row. Raise --max-tasks"
+            notice = f"{self._half:,} jobs or more have ended, so the oldest have no row. Raise --max-tasks"
             log.warning("%s", notice)
             self._flower.show(notice_row(notice))
 
