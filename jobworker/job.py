@@ -322,6 +322,8 @@ class Record(StoredOptions, kw_only=True, gc=False):
     """How long after the create call its run may take to show."""
     settled_at: int | None = None
     """From this time on, a lookup that finds no run is believed."""
+    keep_run_until: int | None = None
+    """A create call was repeated while another might yet arrive, so the run is not released before this."""
     denied_at: int | None = None
     """When its create call was first refused permission."""
     setbacks: int = 0

@@ -132,6 +132,11 @@ class Backend(ABC, Generic[SettingsT]):
     Settings: ClassVar[type[ConnectionSettings]] = ConnectionSettings
     idempotent: bool = False
     """Whether `submit` with the same mark always gives the same run."""
+    refuses_repeats: bool = False
+    """Whether the service refuses a second run with the same mark, until `release_run` lets the first go.
+
+    After an unknown outcome, `submit` is then repeated as soon as `find` gives no run.
+    """
     forgets_after: float | None = None
     """The seconds after which the service may have forgotten a mark. No create call is repeated later."""
     bulk_size: ClassVar[int] = 1

@@ -102,6 +102,8 @@ class _Submit:
         """Whether an earlier call may have made a run."""
         self._calling = False
         """Whether the create call of this try may have gone out."""
+        self._is_early = False
+        """Whether this try repeats a call that may yet arrive, although a lookup has found no run."""
 
     def run(self) -> list[SubmitOutcome]:
         job, lane = self.job, self._lane
@@ -136,7 +138,9 @@ class _Submit:
                 f"Look there for {submission.mark}, then attach the run, or abandon the job"
             )
         if resolved and self._is_unsettled:
-            return [self._looks_again(_UNSETTLED)]
+            if job.stop or not backend.refuses_repeats:
+                return [self._looks_again(_UNSETTLED)]
+            resolved, self._is_early = False, True
 
         if submission.memo is None:
             submission = replace(submission, memo=found.memo if found else backend.memo())
@@ -170,6 +174,7 @@ class _Submit:
             settle=backend.settings.request_timeout + backend.settings.settle_time,
             memo=packed("a memo", memo),
             resolved=resolved,
+            early=self._is_early,
         )
         self._was_unknown = job.unknown and not resolved
         return may_create
@@ -180,13 +185,16 @@ class _Submit:
             self._turn.calls.succeeded()
             log.warning("job %s: %s refused it: %s", job.id, lane.name, error)
             return [Rejected(job.id, job.attempt, describe(error))]
-        unknown = self._was_unknown or (self._calling and not isinstance(error, _NO_RUN_MADE))
+        may_have_run = self._calling and not isinstance(error, _NO_RUN_MADE)
+        unknown = self._was_unknown or may_have_run
+        # Else repeats that meet a full quota would keep the first call in doubt for ever.
+        settled_at = job.settled_at if self._is_early and not may_have_run else None
         denial = self._denial(error)
         problem = lane.note_failure(self._turn, job.id, error, item=job.id, denial=denial)
         # Long enough for a few other specs to be tried, which may show that all are denied.
         wait = milliseconds(min(lane.config.tick, 1) + 8 / lane.settings.rate_limit) if denial else 0
         why = f"{_UNKNOWN}: {problem}" if unknown else problem
-        return [Postponed(job.id, job.attempt, wait, unknown, why, denied=denial is not None)]
+        return [Postponed(job.id, job.attempt, wait, unknown, why, denial is not None, settled_at)]
 
     def _spec(self, backend: Backend[Any]) -> bytes | None:
         """`None` if the job has gone back to wait for another."""
@@ -208,6 +216,8 @@ class _Submit:
 
     def _ends_the_job(self, error: Exception) -> bool:
         """After an unknown outcome a run may be alive, unless no copy of the request could have made one."""
+        if self._is_early:  # A policy may refuse this copy because the first has just arrived.
+            return False
         if self._was_unknown or self.job.unknown or self.job.resent:
             return isinstance(error, BadRequest) and (self._calling or not self._was_unknown)
         return isinstance(error, Refused | InvalidSpec) and not isinstance(error, Denied)

@@ -32,6 +32,8 @@ class Postponed(Outcome):
     error: str | None = None
     denied: bool = False
     """Permission was refused. A second such refusal ends the job, unless other specs get the same."""
+    settled_at: int | None = None
+    """That of the earlier call, if a repeat is known to have made no run."""
 
 
 class Unrepairable(Outcome):
@@ -89,11 +91,12 @@ class Submits(Subject):
         settle: Seconds,
         memo: str | None,
         resolved: bool,
+        early: bool = False,
     ) -> bool:
         """Note that a create call is about to be made. Returns whether to make it.
 
         `settle` is how long the call and its run may take to show. `resolved` says whether a late enough
-        lookup has found nothing of the call before.
+        lookup has found nothing of the call before, and `early` whether one has that came too soon to tell.
         """
 
     def commit(

@@ -38,6 +38,7 @@ class KubernetesBackend(Backend[KubernetesSettings]):
     """Not `idempotent`: a full quota refuses a name that exists too, so only a lookup tells the two apart."""
 
     Settings = KubernetesSettings
+    refuses_repeats = True
     # A hundred marks make a query of 4 KB, and proxies often take no more than 8.
     bulk_size = 100
     needs_release = True

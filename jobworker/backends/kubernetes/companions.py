@@ -6,7 +6,7 @@ from contextlib import suppress
 from jobworker.backends.kubernetes.api import AlreadyExists, Api
 from jobworker.backends.kubernetes.documents import COMPANION_PLURALS, title
 from jobworker.backends.kubernetes.objects import STRICT, Collection, Object, with_value
-from jobworker.errors import RunMissing, ServiceError, Unavailable
+from jobworker.errors import JobworkerError, RunMissing, Unavailable
 from jobworker.http import segment
 from jobworker.job import Json
 
@@ -28,7 +28,7 @@ def create(api: Api, collection: Collection, owner: Object, companions: Sequence
     for companion in companions:
         try:
             _create(api, collection, with_value(companion, "metadata.ownerReferences", [reference]))
-        except ServiceError as error:
+        except JobworkerError as error:  # It may also be that the worker is stopping.
             raise Unavailable(f"{title(companion)} is yet to be made: {error}") from None
 
 

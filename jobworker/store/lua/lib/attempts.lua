@@ -4,7 +4,7 @@
 local ATTEMPT_FIELDS = {
   'endpoint', 'submitted_at', 'remote_id', 'remote_state', 'url', 'handle', 'memo', 'resent', 'settle',
   'stop', 'stop_at', 'stop_error', 'started_at', 'ended_at', 'repair_of', 'must_repair', 'not_repaired',
-  'never_ready', 'stale', 'not_yet', 'stop_by',
+  'never_ready', 'stale', 'not_yet', 'stop_by', 'keep_run_until',
 }
 
 -- These describe one stage of an attempt: getting its run, or following it.

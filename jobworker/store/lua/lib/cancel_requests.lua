@@ -33,7 +33,7 @@ end
 
 -- This waits while a create call may be on its way: the run that is kept may be what refuses that call.
 function M.release_run(job, kind)
-  local due = (job.resent or job.unknown) and creates_settle_at(job) or now
+  local due = math.max((job.resent or job.unknown) and creates_settle_at(job) or now, job.keep_run_until or 0)
   lib.lanes.schedule('stop:' .. job.connection, M.cancel_request(kind or 'release', job.id, job.attempt, job), due)
 end
 

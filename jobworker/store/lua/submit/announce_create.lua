@@ -16,6 +16,11 @@ if job.stop and not job.unknown then
   lib.attempts.end_stopped(job)
   return false
 end
+if args.early and (job.stop or lib.rules.is_paused(job.connection)) then -- Lookups go on.
+  lib.leases.unclaim(args.lease, job.id)
+  lib.submits.postpone_submit(job, 2000)
+  return false
+end
 if not job.unknown and lib.rules.is_paused(job.connection) then
   lib.leases.unclaim(args.lease, job.id)
   lib.admission.leave_limits(job)
@@ -35,6 +40,13 @@ if clean_up then
   job.stalled = 'it waits for the run of its clean-up, job ' .. clean_up .. ', to stop'
   lib.submits.postpone_submit(job, 60000) -- The end of that run brings it back sooner.
   return false
+end
+if args.early then
+  job.submitted_at = nil -- There is no run yet, so its run_timeout counts from now.
+end
+if job.unknown then
+  -- Only the run's existence refuses the other call. Each of the two gets its time to arrive.
+  job.keep_run_until = now + 2 * args.settle
 end
 job.unknown, job.settled_at, job.settle = true, nil, args.settle
 job.endpoint, job.memo, job.submitted_at = args.endpoint, args.memo, job.submitted_at or now

@@ -41,6 +41,7 @@ local function postpone(job, outcome)
       lib.admission.leave_limits(job)
     end
   end
+  job.settled_at = outcome.settled_at or job.settled_at
   job.denied_at = outcome.denied and (job.denied_at or now) or nil
   job.stalled, job.setbacks = outcome.error, (job.setbacks or 0) + 1
   lib.submits.postpone_submit(job, outcome.wait)
