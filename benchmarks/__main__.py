@@ -16,11 +16,7 @@ from benchmarks.processes import ROOT, Failed, Skipped
 
 def main() -> int:
     options = _read_options()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the processes are ended then, too
-    # Nothing here may reach a real Redis or go through a proxy.
-    for name in list(os.environ):
-        if name.startswith(("JOBWORKER_", "CELERY_", "DBOS_")) or name.lower().endswith("_proxy"):
-            del os.environ[name]
+    prepare_this_process()
     machine, taken, status = results.describe_machine(), {}, 0
     for name in options.measures:
         module, began = MEASURES[name], time.monotonic()
@@ -42,6 +38,14 @@ def main() -> int:
     if options.page and (known := results.load(options.results) if options.results else taken):
         report.write_page(options.page, {name: known[name] for name in MEASURES if name in known})
     return status
+
+
+def prepare_this_process() -> None:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the processes are ended then, too
+    # Nothing here may reach a real Redis or go through a proxy.
+    for name in list(os.environ):
+        if name.startswith(("JOBWORKER_", "CELERY_", "DBOS_")) or name.lower().endswith("_proxy"):
+            del os.environ[name]
 
 
 def _read_options() -> argparse.Namespace:

@@ -1,13 +1,12 @@
 """Starts each peer with its store."""
 
-import os
 import shutil
-import subprocess
 import sys
 from importlib.util import find_spec
 from typing import Any
 
 from benchmarks.peers import celery_app
+from benchmarks.peers.postgres import start_postgres
 from benchmarks.processes import HOST, System, free_port, listens
 from benchmarks.service import Service
 from benchmarks.service.replies import beast_id
@@ -80,14 +79,7 @@ class Dbos(System):
         self._service = service
 
     def set_up(self) -> None:
-        self._port, data = free_port(), str(self.folder / "data")
-        user = "nobody" if os.geteuid() == 0 else None  # Postgres does not run as root
-        if user:
-            shutil.chown(self.folder, user)
-        initdb = ["initdb", "--no-sync", "--auth=trust", "--username=bench", "--encoding=UTF8", data]
-        subprocess.run(initdb, user=user, cwd=self.folder, check=True, stdout=subprocess.DEVNULL)
-        self.start("store", ["postgres", "-D", data, "-h", HOST, "-p", str(self._port), "-k", ""], user=user)
-        self.until("Postgres", lambda: "ready to accept" in (self.folder / "store.log").read_text())
+        self._port = start_postgres(self)
 
     def follow(self, runs: int, interval: float) -> None:
         database = f"postgresql://bench@{HOST}:{self._port}/bench"

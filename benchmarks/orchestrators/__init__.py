@@ -1,0 +1,1 @@
+"""Whole workflows of real commands, on jobworker and on what a user might pick instead."""

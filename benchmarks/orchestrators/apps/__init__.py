@@ -1,0 +1,1 @@
+"""What runs inside each system. A peer has its own environment, so these import nothing else of ours."""
