@@ -180,8 +180,12 @@ def test_a_cancel_that_comes_too_late_changes_nothing(host):
 
 @pytest.mark.parametrize(
     "left",
-    ["sleep 100 6<&- >&- 2>&-", "timeout 100 sleep 100 >/dev/null 2>&1", "timeout 100 sleep 100 6<&-"],
-    ids=["in its group", "in another", "with only its output"],
+    [
+        "sleep 100 >&- 2>&-",
+        "timeout 100 sleep 100 >/dev/null 2>&1",
+        "for _ in $(seq 210); do (:); done; timeout 100 sleep 100",
+    ],
+    ids=["in its group", "in another", "after many forks"],
 )
 def test_nothing_of_a_run_outlives_it(here, left):
     log = here.output_of(script=f"{left} & sleep 0.05")
@@ -194,7 +198,7 @@ def test_a_leftover_in_another_group_that_has_closed_everything_is_ended_too(her
         "from subprocess import *; Popen(['sleep', '100'], process_group=0, stdout=DEVNULL, stderr=STDOUT)"
     )
     here.output_of(command=[sys.executable, "-c", program])
-    eventually(lambda: not processes_of(here.last.job_id))
+    assert not processes_of(here.last.job_id)
 
 
 def test_a_daemon_that_keeps_the_log_open_lives_on_and_does_not_hold_up_the_ending(here):
@@ -312,6 +316,16 @@ def test_connections_that_share_a_directory_each_hear_of_their_endings(make_host
         host.backend.hasten = ids.extend
     runs = [(host, host.launch(command=["true"])) for host in [*heard] * 6]
     eventually(lambda: all(run.id in heard[host] for host, run in runs))
+
+
+def test_calls_share_a_shell_and_one_that_has_died_meanwhile_fails_no_call(make_host, tmp_path):
+    host = make_host(via=["sh", "-c", f'echo $$ >>logins; HOME={tmp_path} exec "$0"'])
+    missing = host.prepare(command=["true"])
+    assert [host.backend.find(missing).runs for _ in range(10)] == [[]] * 10
+    logins = (tmp_path / "logins").read_text().split()
+    assert len(logins) < 5
+    os.kill(int(logins[-1]), signal.SIGKILL)
+    assert host.output_of(command=["echo", "once"]) == ["once"]
 
 
 def test_a_closed_backend_leaves_no_thread_process_or_fifo(here):

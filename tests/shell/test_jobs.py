@@ -141,16 +141,14 @@ KILLS_ITS_WORKER = """
 import os, signal, subprocess, sys
 # The first call that asks for a run is cut short at `moment`. Every other is passed on whole.
 moment, shell = sys.argv[1], subprocess.Popen(["sh"], stdin=subprocess.PIPE, bufsize=0)
-shell.stdin.write(os.read(0, 1000))
-program = b""
-while not program.endswith(b"\\nexit\\n}\\n") and (chunk := os.read(0, 1 << 16)):
-    program += chunk
-if b"\\ncreate jw-" in program and not os.path.exists("killed"):
-    open("killed", "w").close()
-    os.kill(os.getppid(), signal.SIGKILL)
-    program = program[: {"before": 0, "half way": -100, "after": None}[moment]]
-shell.stdin.write(program)
-os.read(0, 1)
+while program := os.read(0, 1 << 16):
+    if b"\\ncreate jw-" in program and not os.path.exists("killed"):
+        while not program.endswith(b"$?\\n}\\n"):
+            program += os.read(0, 1 << 16)
+        open("killed", "w").close()
+        os.kill(os.getppid(), signal.SIGKILL)
+        program = program[: {"before": 0, "half way": -100, "after": None}[moment]]
+    shell.stdin.write(program)
 """
 
 

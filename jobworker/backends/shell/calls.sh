@@ -1,10 +1,15 @@
 # shellcheck shell=sh disable=SC2154
-# Each function here is a call, or a part of one. They are given $directory, and as $expected the identity that it
-# must have, if that is known. A poll starts no program, so one call can ask about thousands of runs.
+# Each function here is a call, or a part of one. A shell reads this file once, and makes each call in a subshell. It is
+# given $directory, and as $expected the identity that it must have, if that is known.
+# A poll starts no program, so one call can ask about thousands of runs.
 # launch.sh and runner.sh say what a run's directory holds.
 
 # Exit statuses, which directory.py knows too.
 ANOTHER_DIRECTORY=3 NOTHING_DONE=4 NO_SUCH_RUN=5
+
+# A shell has its background jobs ignore SIGINT, and only GNU's env can undo that.
+signal_resetter=/usr/bin/env
+"$signal_resetter" --default-signal >/dev/null 2>&1 || signal_resetter=
 
 check_identity() {
   identity=
@@ -71,16 +76,17 @@ refer_to() {
 # Starts a run's runner, which is the text $2, and returns once the run has been started by it or by an earlier one.
 # Of this shell's variables, it gets only those in $inherited_names.
 create() {
-  run=$directory/$1
+  run=$directory/$1 runner=$2
+  refer_to "$inherited_names"
+  eval "set -- $assignments"
+  export LC_ALL=C # To load a locale is a third of what a small program costs.
   # shellcheck disable=SC2174
   mkdir -p -m 700 "$run" || exit "$NOTHING_DONE"
-  mkfifo "$run/inherited" "$run/output" "$run/control" || [ -p "$run/control" ] || exit "$NOTHING_DONE"
+  mkfifo "$run/output" "$run/control" || [ -p "$run/control" ] || exit "$NOTHING_DONE"
   name_machine
-  refer_to "$inherited_names"
-  runner=$2
-  eval "set -- $assignments"
+  set -- env -i "$@" sh -s -- "$run" "$machine" "$base" "$signal_resetter"
   # The runner comes on standard input, since it holds secrets. This waits until it has let go of its output.
-  problem=$(printf '%s' "$runner" | new_session "$session_maker" env -i "$@" sh -s -- "$run" "$machine" "$base" 2>&1 &)
+  problem=$(printf '%s' "$runner" | new_session "$session_maker" "$@" 2>&1 &)
   if [ ! -e "$run/started" ]; then
     printf '%s\n' "$problem" >&2
     exit "$NOTHING_DONE"

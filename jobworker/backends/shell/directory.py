@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from jobworker.backends.base import Run
 from jobworker.backends.shell.machine import Machine, Shell
-from jobworker.backends.shell.programs import call_program
+from jobworker.backends.shell.programs import call_program, definitions
 from jobworker.backends.shell.settings import CommandSettings
 from jobworker.errors import Denied, RunMissing, Unavailable, Unreachable
 
@@ -39,8 +39,7 @@ class Reading(NamedTuple):
 class Directory:
     def __init__(self, settings: CommandSettings, gate: Callable[[], None], more_calls: str = "") -> None:
         """`more_calls` adds to the functions of calls.sh, or replaces some."""
-        self._more_calls = more_calls
-        self._settings, self._machine = settings, Machine(settings, gate)
+        self._settings, self._machine = settings, Machine(settings, gate, definitions(settings, more_calls))
         self._identity: str | None = None
 
     def identity(self) -> str:
@@ -72,7 +71,7 @@ class Directory:
         deadline = time.monotonic() + self._settings.request_timeout
         shell = self._machine.log_in(deadline)
         try:
-            shell.send(call_program(self._settings, None, "watch", secrets.token_hex(8)) + "\nexit")
+            shell.send(call_program(None, "watch", secrets.token_hex(8)) + "\nexit")
             shell.read_until(b"watching\n", deadline)
         except Unavailable:
             shell.close()
@@ -84,8 +83,7 @@ class Directory:
 
     def call(self, identity: str | None, *words: str, given: str = "") -> bytes:
         """`given` sets further variables for the function."""
-        program = call_program(self._settings, identity, *words, more=f"{self._more_calls}\n{given}")
-        status, output, errors = self._machine.call(program)
+        status, output, errors = self._machine.call(f"{given}\n{call_program(identity, *words)}")
         name = f"the directory {self._settings.directory}"
         if status == _ANOTHER_DIRECTORY:
             self._identity = None

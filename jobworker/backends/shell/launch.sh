@@ -32,11 +32,6 @@ find_program() {
   esac
 }
 
-# A shell has its background jobs ignore SIGINT, and only GNU's env can undo that. Without it, this returns.
-with_default_signals() {
-  ! /usr/bin/env --default-signal >/dev/null 2>&1 || exec /usr/bin/env --default-signal "$@"
-}
-
 is_copying() {
   kill -0 "$copier" 2>/dev/null
 }
@@ -54,6 +49,7 @@ wait_while() {
 note_ending() {
   ending=$1
   [ "$ending" = stopped ] || [ "$ending" -le 128 ] || [ "$ending" -gt 159 ] || ending=SIG$(kill -l "$ending")
+  ! is_copying || sleep 0.001
   wait_while is_copying 20 # A daemon may keep it copying for good.
   echo "$ending" >"$run/ending"
 }

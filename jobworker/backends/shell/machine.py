@@ -12,7 +12,7 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,6 +27,9 @@ _MOST_BYTES = 4 * 1024 * 1024
 # sshd allows ten sessions on a connection. The watch for endings takes one, and a call's may not have closed
 # when the next begins.
 _CALLS_AT_ONCE = 4
+# A shell serves further calls for about this many seconds. No longer, since it has the login's rights and
+# variables as they were when it began.
+_KEPT_FOR = 2.0
 _REFUSED = re.compile(
     r"Permission denied|Host key verification failed|authentication failures|password", re.I
 )
@@ -75,7 +78,17 @@ class Shell:
     def send(self, program: str) -> None:
         """In braces, a program that is cut off on its way is not run at all."""
         self._unsent = memoryview(f"{{\n{program}\n}}\n".encode(errors="surrogateescape"))
-        self._selector.register(self._input, selectors.EVENT_WRITE)
+        self._write()
+        if self._unsent:
+            self._selector.register(self._input, selectors.EVENT_WRITE)
+
+    def greet(self, program: str, deadline: float) -> None:
+        """Return once the shell has run this, and forget all that it has printed."""
+        ready = secrets.token_hex(8)
+        # The quotes keep a login that echoes its input from passing for a shell.
+        self.send(f"{program}\necho {ready}''.")
+        self.read_until(f"{ready}.\n".encode(), deadline)
+        self._received[self._errors].clear()
 
     def read_until(self, end: bytes, deadline: float) -> bytes:
         """The output before `end`. Raises `NoAnswer` at the deadline, and `Unavailable` if the shell ends."""
@@ -111,13 +124,16 @@ class Shell:
                 os.killpg(self._process.pid, signal.SIGKILL)
                 self._process.wait()
 
+    def _write(self) -> None:
+        try:
+            self._unsent = self._unsent[self._input.write(self._unsent) or 0 :]
+        except BrokenPipeError:
+            self._unsent = self._unsent[:0]
+
     def _exchange(self, timeout: float) -> None:
         for key, _ in self._selector.select(timeout):
             if key.fileobj is self._input:
-                try:
-                    self._unsent = self._unsent[self._input.write(self._unsent) or 0 :]
-                except BrokenPipeError:
-                    self._unsent = self._unsent[:0]
+                self._write()
                 if not self._unsent:
                     self._selector.unregister(self._input)
                 continue
@@ -132,11 +148,12 @@ class Shell:
 class Machine:
     """Safe to share between threads. `gate` runs before each call, as for HTTP."""
 
-    def __init__(self, settings: CommandSettings, gate: Callable[[], None]) -> None:
-        self._settings, self._gate = settings, gate
+    def __init__(self, settings: CommandSettings, gate: Callable[[], None], definitions: str) -> None:
+        self._settings, self._gate, self._definitions = settings, gate, definitions
         self._connection = SharedConnection(settings.via)
         self._room = threading.Semaphore(_CALLS_AT_ONCE)
         self._logging_in = threading.Semaphore()
+        self._kept = _KeptShells()
 
     def call(self, program: str) -> Answer:
         """Run the program once. `Unreachable` and `CredentialError` say that it was never sent."""
@@ -150,16 +167,13 @@ class Machine:
         return answer
 
     def log_in(self, deadline: float) -> Shell:
-        """A shell that has answered, and whose greeting, if any, has been read."""
+        """A new shell that has read the definitions, and has answered."""
         with ExitStack() as stack:
             if self._connection.is_to_be_made:  # Else each of many first calls would make its own.
                 stack.enter_context(_taken(self._logging_in, deadline))
             shell = Shell([*self._connection.command(), "sh"], self._settings.folder)
             try:
-                ready = secrets.token_hex(8)
-                # The quotes keep a login that echoes its input from passing for a shell.
-                shell.send(f"echo {ready}''.")
-                shell.read_until(f"{ready}.\n".encode(), deadline)
+                shell.greet(self._definitions, deadline)
             except Unavailable as error:
                 shell.close()
                 if _REFUSED.search(shell.errors):
@@ -169,16 +183,65 @@ class Machine:
             return shell
 
     def close(self) -> None:
+        self._kept.close()
         self._connection.close()
 
     def _call(self, program: str) -> Answer:
         self._gate()
         deadline, end = time.monotonic() + self._settings.request_timeout, secrets.token_hex(8)
-        with _taken(self._room, deadline), closing(self.log_in(deadline)) as shell:
-            # Not a trap on EXIT, in which bash would report 0 for a program that a signal has cut short.
-            shell.send(f"(\n{program}\n)\necho {end}$?\nexit")
-            output = shell.read_until(end.encode(), deadline)
-            return Answer(int(shell.read_until(b"\n", deadline)), output, shell.errors)
+        with _taken(self._room, deadline):
+            shell = self._kept_shell(deadline) or self.log_in(deadline)
+            try:
+                # Not a trap on EXIT, in which bash would report 0 for a program that a signal has cut short.
+                shell.send(f"(\n{program}\n)\necho {end}$?")
+                output = shell.read_until(end.encode(), deadline)
+                answer = Answer(int(shell.read_until(b"\n", deadline)), output, shell.errors)
+            except BaseException:
+                shell.close()
+                raise
+            self._kept.put(shell)
+            return answer
+
+    def _kept_shell(self, deadline: float) -> Shell | None:
+        """It must answer first, or a call on a link that has dropped would have an unknown outcome."""
+        if shell := self._kept.take():
+            try:
+                shell.greet("", deadline)
+            except Unavailable as error:
+                shell.close()
+                if isinstance(error, NoAnswer):
+                    raise Unreachable(str(error)) from None
+                return None
+        return shell
+
+
+class _KeptShells:
+    """Those that wait for a call, since a new one costs more than most calls do."""
+
+    def __init__(self) -> None:
+        self._shells: list[Shell] = []
+        self._timer: threading.Timer | None = None
+        self._lock = threading.Lock()
+
+    def take(self) -> Shell | None:
+        with self._lock:
+            return self._shells.pop() if self._shells else None
+
+    def put(self, shell: Shell) -> None:
+        with self._lock:
+            self._shells.append(shell)
+            if not self._timer:
+                self._timer = threading.Timer(_KEPT_FOR, self.close)
+                self._timer.daemon = True
+                self._timer.start()
+
+    def close(self) -> None:
+        with self._lock:
+            if self._timer:
+                self._timer.cancel()
+            shells, self._shells, self._timer = self._shells, [], None
+        for shell in shells:
+            shell.close()
 
 
 @contextmanager

@@ -13,21 +13,23 @@ from jobworker.backends.shell.settings import CommandSettings
 from jobworker.backends.shell.spec import Spec
 
 
-def call_program(settings: CommandSettings, identity: str | None, *words: str, more: str = "") -> str:
-    """Calls a function of calls.sh, or of `more`. With an `identity`, only in a directory that has it."""
+def definitions(settings: CommandSettings, more: str) -> str:
+    """What a shell reads before its first call: the functions of calls.sh, and `more`."""
     base = '"$HOME"' if settings.via else shlex.quote(str(settings.folder))
     lines = [
         f"base={base}",
         f"directory={path_word(settings.directory)}",
-        f"expected={shlex.quote(identity or '')}",
         f"inherited_names={shlex.quote(' '.join(INHERITED))}",
         source("common.sh"),
         source("calls.sh"),
         more,
-        "check_identity",
-        shlex.join(words),
     ]
     return "\n".join(lines)
+
+
+def call_program(identity: str | None, *words: str) -> str:
+    """Calls one of those functions. With an `identity`, only in a directory that has it."""
+    return f"expected={shlex.quote(identity or '')}\ncheck_identity\n{shlex.join(words)}"
 
 
 def runner_program(

@@ -1,35 +1,52 @@
 # shellcheck shell=sh disable=SC2094,SC2154,SC2034
 # Runs one command and notes how it ended. It has a session of its own, so it outlives the call that started it.
-# It is given what launch.sh is, and $grace in tenths of a second. It writes the ending once nothing of the run is left.
+# It is given what launch.sh is, $grace in tenths of a second, and as $4 the $signal_resetter of calls.sh.
+# It writes the ending once nothing of the run is left.
 #
 # Also in the run's directory:
 #   control   a FIFO. All of the run's processes hold it open, so the run is alive for as long as it has a reader.
 #             A process id would not do, since it is reused. The line "stop" cancels the run.
-#   inherited a FIFO that only the command and its children hold open.
 #   stopping  says that a cancel came in time.
+
+signal_resetter=$4
 
 # Becomes the command, in a process group of its own. The arguments are those of new_session.
 become() {
   find_program "$2"
-  case $1 in */setsid) with_default_signals "$@" ;; esac
+  case $1 in */setsid) [ -z "$signal_resetter" ] || exec "$signal_resetter" --default-signal "$@" ;; esac
   new_session "$@"
+}
+
+# Sets $uptime to whole seconds, on Linux.
+read_uptime() {
+  IFS=. read -r uptime _ </proc/uptime
+} 2>/dev/null
+
+# pkill reads about every process of the machine, which costs more than all the rest of a short run. Process ids do not
+# come round again in two seconds, so all that such a run has started have ids between the command's and a new one.
+has_surely_left_nothing() {
+  read_uptime && [ "$((uptime - began))" -le 1 ] || return 1
+  : &
+  id=$!
+  wait "$id"
+  [ "$id" -gt "$leader" ] && [ "$((id - leader))" -le 200 ] || return 1
+  while [ "$((id -= 1))" -ge "$leader" ]; do
+    read -r stat <"/proc/$id/stat" || continue
+    # shellcheck disable=SC2086
+    set -- ${stat##*) }
+    [ "${4:-$leader}" != "$leader" ] || return 1 # The session is the fourth field after the name.
+  done 2>/dev/null
 }
 
 # Some programs, such as timeout, make a group of their own. pkill reaches those too, where it knows sessions.
 is_alive() {
-  kill -0 "-$leader" 2>/dev/null || pkill -0 -s "$leader" 2>/dev/null
-}
+  kill -0 "-$leader" || { ! has_surely_left_nothing && pkill -0 -s "$leader"; }
+} 2>/dev/null
 
 survives_a_kill() {
   kill -KILL "-$leader" 2>/dev/null
   pkill -KILL -s "$leader" 2>/dev/null
   is_alive
-}
-
-# This spares most endings the wait for pkill, which reads about every process of the machine.
-may_have_left_processes() {
-  ! is_copying || sleep 0.001
-  is_copying || kill -0 "-$leader" 2>/dev/null || tell "$run/inherited" ""
 }
 
 end_processes() {
@@ -58,11 +75,13 @@ listen() {
 }
 
 supervise() {
-  cat <"$run/output" 7<&- 8>&- &
+  read_uptime
+  began=$uptime
+  LC_ALL=C cat <"$run/output" 7<&- 8>&- &
   copier=$!
   exec 5>"$run/output"
   (
-    exec >&5 2>&5 5>&- 8>&- 6<>"$run/inherited"
+    exec >&5 2>&5 5>&- 8>&-
     enter_and_launch
   ) &
   leader=$!
@@ -78,7 +97,8 @@ supervise() {
     ending=stopped
   else
     kill "$listener"
-    ! may_have_left_processes || end_leftovers
+    wait "$listener" 2>/dev/null
+    end_leftovers
   fi
   note_ending "$ending"
   outputs=
@@ -86,7 +106,6 @@ supervise() {
   for watcher in "$run"/../watchers/*; do
     [ ! -p "$watcher" ] || tell "$watcher" "${run##*/} $ending $outputs" || rm -f "$watcher"
   done
-  end_leftovers # Those with a group of their own that have closed all that they inherited.
 }
 
 # The FIFO is held before the claim is made, so a run that has started is never taken for lost.

@@ -6,8 +6,9 @@
 become() {
   shift
   find_program "$1"
+  # This is the $signal_resetter of the shell kind's calls.sh, but a node may have another env than the login's.
   # shellcheck disable=SC2016
-  with_default_signals /bin/sh -c 'exec "$@"' sh "$@"
+  ! /usr/bin/env --default-signal >/dev/null 2>&1 || exec /usr/bin/env --default-signal /bin/sh -c 'exec "$@"' sh "$@"
   exec "$@"
 }
 
