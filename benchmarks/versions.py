@@ -19,12 +19,12 @@ RELEASED = "cb1fa80"
 
 
 @contextmanager
-def released_source() -> Iterator[Path]:
+def released_source(commit: str = RELEASED) -> Iterator[Path]:
     with tempfile.TemporaryDirectory(prefix="bench-") as folder:
         try:
-            archive = subprocess.check_output(["git", "archive", RELEASED, "jobworker"], cwd=ROOT)
+            archive = subprocess.check_output(["git", "archive", commit, "jobworker"], cwd=ROOT)
         except (FileNotFoundError, subprocess.CalledProcessError):
-            raise Skipped(f"it needs git, and a clone that has commit {RELEASED}") from None
+            raise Skipped(f"it needs git, and a clone that has commit {commit}") from None
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
         yield Path(folder)
 

@@ -83,8 +83,12 @@ def redact(text: object) -> str:
 
 def holds_secret(text: str) -> bool:
     """Whether a run's output may not be stored."""
-    known = _known
-    return any(secret in text for secret in known[: bisect_right(known, len(text), key=len)])
+    for secret in _known:
+        if len(secret) > len(text):  # Outputs can be 100,000 short texts, and most of those end here.
+            return False
+        if secret in text:
+            return True
+    return False
 
 
 def start_of(text: str, length: int) -> str:

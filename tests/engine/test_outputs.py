@@ -41,6 +41,12 @@ def test_a_list_is_never_kept_in_part_and_is_read_no_further_than_the_limit():
     assert Row.reads < MAX_OUTPUT_BYTES / 100
 
 
+def test_a_list_of_texts_is_left_out_only_if_it_does_not_fit():
+    rows = ["x" * 1021] * 1000
+    assert stored({"rows": rows}) == {"rows": rows}
+    assert "outputs.rows could not be kept" in first_gap(stored({"rows": rows * 2}))
+
+
 def test_many_small_keys_past_the_limit_leave_only_the_reason():
     assert set(stored({str(n): "x" * 50 for n in range(30_000)})) == {UNAVAILABLE, "truncated"}
 

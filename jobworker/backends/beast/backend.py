@@ -96,7 +96,8 @@ class BeastBackend(Backend[BeastSettings]):
         return Status(state, stage, message, url, raw=info, code=stage if state is State.FAILED else None)
 
     def outputs(self, run: Run, status: Status) -> Json:
-        outputs: Json = _without_arguments(status.raw)
+        outputs: Json = status.raw
+        _drop_arguments(outputs)
         return outputs
 
     def cause(self, run: Run, status: Status) -> str:
@@ -154,10 +155,10 @@ class BeastBackend(Backend[BeastSettings]):
         conceal_variables(self.settings.variables, run.handle.get("variables", ()))
 
 
-def _without_arguments(value: Any) -> Any:
-    match value:
-        case dict():
-            return {key: _without_arguments(inner) for key, inner in value.items() if key != "extraArgs"}
-        case list():
-            return [_without_arguments(inner) for inner in value]
-    return value
+def _drop_arguments(value: Json | list[Any]) -> None:
+    """In place, since a copy of a large reply costs several times what reading it did."""
+    if isinstance(value, dict):
+        value.pop("extraArgs", None)
+    for inner in value.values() if isinstance(value, dict) else value:
+        if type(inner) is dict or type(inner) is list:
+            _drop_arguments(inner)
