@@ -1,7 +1,7 @@
 """What the service says as Beast, Databricks, PAI DLC and a webhook, and what it notes of the calls."""
 
 import time
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from urllib.parse import parse_qsl
 
@@ -84,7 +84,8 @@ class Answers:
     def _databricks_page(self, query: dict[str, str]) -> bytes:
         if query.get("completed_only", "").lower() == "true":
             return b"{}"
-        newest = int(query.get("page_token") or len(self._start_times) * self._stride)
+        started = bisect_right(self._start_times, int(query.get("start_time_to", 2**63)))
+        newest = int(query.get("page_token") or started * self._stride)
         too_old = bisect_left(self._start_times, int(query.get("start_time_from", 0))) * self._stride
         after = max(newest - min(int(query.get("limit", 20)), _LONGEST_DATABRICKS_PAGE), too_old)
         runs = [self._databricks_run(run) for run in range(newest, after, -1)]

@@ -85,6 +85,16 @@ def test_runs_and_tasks_are_paged(sdk, simulator):
         list(sdk.list_runs(limit=26))
 
 
+def test_a_span_of_start_time_includes_both_its_bounds_on_every_page(sdk, simulator):
+    simulator.plan = Plan(duration=FOREVER)
+    for _ in range(12):
+        submit(sdk, simulator.spec("etl"))
+    runs = list(sdk.list_runs())
+    first, last = runs[-3].start_time, runs[2].start_time
+    span = sdk.list_runs(active_only=True, start_time_from=first, start_time_to=last, limit=2)
+    assert list(span) == [run for run in runs if first <= run.start_time <= last]
+
+
 def test_a_dead_token_is_refused(sdk, simulator):
     submit(sdk, simulator.spec("etl"))
     simulator.access_tokens.clear()

@@ -1,6 +1,6 @@
 import pytest
 
-from jobworker.backends.base import Submission
+from jobworker.backends.base import Run, Submission
 from jobworker.backends.databricks import DatabricksBackend
 from jobworker.simulators.service import FOREVER, Plan
 from tests.support.waiting import eventually
@@ -26,7 +26,36 @@ def test_a_survey_gives_the_active_runs_and_leaves_ended_ones_to_be_asked(databr
     assert {run_id: status.state for run_id, status in statuses.items()} == {
         run.id: "running" for run in active
     }
-    assert databricks.count("list") == 4
+    assert databricks.count("list") <= 5
+
+
+def test_a_long_list_is_read_in_spans_that_leave_no_run_out(databricks, backend):
+    runs = launch(backend, "ours", 400)
+    assert len(backend.survey(runs)) == 400
+
+    runs += launch(backend, "later", 10)
+    for run in runs[:10]:
+        databricks.runs[run.id].finish()
+    lists, singles = databricks.count("list"), databricks.count("status")
+    assert backend.survey(runs[10:]).keys() == {run.id for run in runs[10:]}
+    assert databricks.count("list") - lists <= 400 / 25 + 4
+    assert databricks.count("status") == singles  # The first listing has shown where to cut.
+
+
+def test_a_crowd_of_other_peoples_runs_costs_only_the_span_that_it_is_in(databricks, backend):
+    ours = launch(backend, "ours", 300)
+    backend.survey(ours)
+    launch(backend, "theirs", 150)
+
+    lists = databricks.count("list")
+    assert backend.survey(ours).keys() >= {run.id for run in ours[:180]}
+    assert databricks.count("list") - lists <= 3 * 5
+
+
+def test_a_listing_goes_on_if_the_runs_that_were_to_cut_it_are_gone(databricks, backend):
+    runs = launch(backend, "ours", 30)
+    gone = [Run(str(number)) for number in range(1, 500)]
+    assert backend.survey([*gone, *runs]).keys() == {run.id for run in runs}
 
 
 def test_a_list_of_other_peoples_runs_is_given_up_early_and_not_tried_again_soon(databricks, backend):
