@@ -16,6 +16,7 @@ from jobworker.client.notes import (
     title,
 )
 from jobworker.client.standing import item_tally
+from jobworker.operations.verbs.job import as_dicts
 from jobworker.redaction import printable
 
 if TYPE_CHECKING:
@@ -25,8 +26,8 @@ if TYPE_CHECKING:
 
 
 def show_json(jobs: Iterable["Job"]) -> None:
-    for job in jobs:
-        print(json.dumps(job.as_dict()))
+    for job in as_dicts(jobs):
+        print(json.dumps(job))
 
 
 def show_states(jobs: Iterable["Job"], *, as_json: bool) -> None:

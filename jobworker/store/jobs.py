@@ -170,8 +170,8 @@ class Jobs(Subject):
     def spec(self, job_id: str, slice_number: int = 0) -> Json:
         return self._parts.value(job_id, "spec", slice_number)
 
-    def specs(self, ids: Sequence[str]) -> dict[str, Json]:
-        """Of each job's present slice, without those that are damaged or gone."""
+    def specs(self, ids: Sequence[str]) -> Iterator[Json | None]:
+        """Of each job's present slice. `None` for one that is damaged or gone."""
         return self._parts.values(ids, "spec")
 
     def outputs(self, job_id: str) -> Json:

@@ -56,10 +56,11 @@ class Parts(Subject):
             raise ScriptError(f"job {job_id}: Redis holds a damaged value for its {part}. {_DOCTOR}")
         return values[0] if values else {}
 
-    def values(self, ids: Sequence[str], part: Part) -> dict[str, Json]:
-        """Without the jobs that are gone, and the values that are damaged."""
-        found = self._of_many(ids, part)
-        return {job_id: value for job_id, texts in found for value in decode_entries(part, texts)[0]}
+    def values(self, ids: Sequence[str], part: Part) -> Iterator[Json | None]:
+        """In order, and read as they are needed. `None` for one that is damaged or gone."""
+        for stored in self._stored(ids, part):
+            values, _ = decode_entries(part, stored.texts)
+            yield values[0] if values and stored.exists else None
 
     def outputs(self, ids: Sequence[str]) -> Iterator[Json]:
         """In order. Those of a job that is gone count as damaged."""

@@ -17,9 +17,10 @@ class Snapshot(NamedTuple):
 
     @property
     def item_counts(self) -> dict[str, int] | None:
+        if not self.record.fans_out:
+            return None
         counted = self.counted or {}
-        counts = {state.value: counted[state] for state in State if state in counted}
-        return counts if self.record.fans_out else None
+        return {state.value: counted[state] for state in State if state in counted}
 
     @property
     def waiting_for(self) -> str | None:
@@ -46,13 +47,21 @@ class Snapshot(NamedTuple):
     def as_dict(self, spec: Json) -> Json:
         """The job as users get it in JSON: from the client, and as the result of `jobworker.run`."""
         record = self.record
-        plain = ("id", "name", "connection", "key", "labels", "attempt", "remote_id", "remote_state", "url")
-        times = ("created_at", "started_at", "ended_at")
         return {
-            **{
-                name: getattr(record, name)
-                for name in (*plain, "error", "error_kind", "workflow", "step", "error_code")
-            },
+            "id": record.id,
+            "name": record.name,
+            "connection": record.connection,
+            "key": record.key,
+            "labels": record.labels,
+            "attempt": record.attempt,
+            "remote_id": record.remote_id,
+            "remote_state": record.remote_state,
+            "url": record.url,
+            "error": record.error,
+            "error_kind": record.error_kind,
+            "workflow": record.workflow,
+            "step": record.step,
+            "error_code": record.error_code,
             "state": record.state.value,
             "cancel_requested": record.stop is not None,
             "sequence": record.sequence,
@@ -63,6 +72,8 @@ class Snapshot(NamedTuple):
             "stalled_reason": self.stalled_reason,
             "waiting_for": self.waiting_for,
             "question": record.question,
-            **{name: (time := getattr(record, name)) and timestamp(time) for name in times},
+            "created_at": record.created_at and timestamp(record.created_at),
+            "started_at": record.started_at and timestamp(record.started_at),
+            "ended_at": record.ended_at and timestamp(record.ended_at),
             "spec": spec,
         }

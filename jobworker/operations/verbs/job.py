@@ -363,11 +363,13 @@ class JobView:
         return f"<{type(self).__name__} {self.id} on {self.connection}: {self.state}>"
 
 
-def read_specs(client: "JobContext", jobs: Iterable["Job"]) -> None:
-    """Read the specs of many jobs together, which each would else do for itself."""
-    unread = {job.id: job for job in jobs if job._spec is None}
-    for job_id, spec in client.store.jobs.specs(list(unread)).items():
-        unread[job_id]._spec = spec
+def as_dicts(jobs: Iterable[JobView]) -> Iterator[Json]:
+    """Each job's `as_dict()`, with one call for many specs. A job that is gone by now is left out."""
+    found = [job._job for job in jobs]
+    specs = found[0]._client.store.jobs.specs([job.id for job in found]) if found else ()
+    for job, spec in zip(found, specs, strict=True):
+        with suppress(JobNotFound):
+            yield job.as_dict() if spec is None else job._snapshot.as_dict(spec)
 
 
 def stop_problems(client: "JobContext", jobs: Iterable[JobView]) -> dict[str, str]:

@@ -9,7 +9,7 @@ from jobworker.errors import InvalidOption, WorkflowNotFound, WrongState, sugges
 from jobworker.job import FAILURES, DurationLike, Json, State, moment, timestamp
 from jobworker.operations.filters import Times, check_names, times_of, upper_bound
 from jobworker.operations.verbs import Verb
-from jobworker.operations.verbs.job import Job, JobContext, read_specs, stop_problems
+from jobworker.operations.verbs.job import Job, JobContext, as_dicts, stop_problems
 from jobworker.operations.verbs.waiting import Countdown, Watch, follow
 from jobworker.spec.options import read_options
 from jobworker.store import Store
@@ -126,8 +126,8 @@ class Workflow(WorkflowView):
     def as_dict(self, *, items: bool = True) -> Json:
         """Its attributes and its `jobs`, or only its `steps`, in the types of JSON."""
         shown = self.jobs if items else self.steps
-        read_specs(self._client, shown.values())
-        jobs = {step: job.as_dict() for step, job in shown.items()}
+        names = {job.id: name for name, job in shown.items()}  # A damaged record may lack its step's name.
+        jobs = {names[job["id"]]: job for job in as_dicts(shown.values())}
         return {**self._summary(), "after": self.after, "reopened": self.reopened, "jobs": jobs}
 
     def refresh(self) -> Self:

@@ -9,9 +9,11 @@ import msgspec
 from fastapi import Query, Request
 from fastapi.responses import JSONResponse, Response
 
-from jobworker.errors import JobNotFound
+from jobworker.client.async_job import AsyncJob
+from jobworker.client.threads import Threads
 from jobworker.http.links import job_path
 from jobworker.job import Json, State, timestamp
+from jobworker.operations.verbs.job import as_dicts
 from jobworker.web.api import models
 from jobworker.web.api.routing import Wait, hold, new_router, submit_replies, submitted
 from jobworker.web.guard import API
@@ -22,6 +24,8 @@ from jobworker.web.waits import LONGEST_WAIT
 router = new_router(f"{API}/jobs", "jobs")
 
 _REPLY_BYTES = 8 * 1024 * 1024
+
+_writers = Threads("replies")
 
 
 @router.post("", status_code=201, responses=submit_replies(models.Job))
@@ -35,23 +39,20 @@ async def submit_job(request: Request, allowed: Allowed, body: models.NewJob) ->
 @router.get("", response_model=models.JobPage)
 async def list_jobs(allowed: Allowed, query: Annotated[JobQuery, Query()]) -> Response:
     """Jobs, newest first."""
-    limit = query.limit
-    while True:
-        jobs, cursor = await allowed.jobs(limit, **query.filters())
-        texts, size = list[msgspec.Raw](), 0
-        for job in jobs:
-            try:
-                text = msgspec.json.encode(await job.as_dict())
-            except JobNotFound:  # Retention has just dropped it.
-                continue
-            if (size := size + len(text)) > _REPLY_BYTES and texts:
-                limit = len(texts)  # Its specs are large. Only a shorter page has the right cursor.
-                break
-            texts.append(msgspec.Raw(text))
-        else:
-            return Response(
-                msgspec.json.encode({"jobs": texts, "next": cursor}), media_type="application/json"
-            )
+    jobs, cursor = await allowed.jobs(query.limit, **query.filters())
+    return await _writers.run(_page, jobs, cursor)
+
+
+def _page(jobs: list[AsyncJob], cursor: str | None) -> Response:
+    texts, size, last = list[msgspec.Raw](), 0, ""
+    for job in as_dicts(jobs):
+        text = msgspec.json.encode(job)
+        if (size := size + len(text)) > _REPLY_BYTES and texts:  # Its specs are large, so it ends early.
+            cursor = next(each._record.order for each in jobs if each.id == last)
+            break
+        texts.append(msgspec.Raw(text))
+        last = job["id"]
+    return Response(msgspec.json.encode({"jobs": texts, "next": cursor}), media_type="application/json")
 
 
 @router.get("/{id}", response_model=models.Job)
@@ -80,7 +81,7 @@ async def get_job_items(
 ) -> Response:
     """A page of the items of a step with `for_each`, by index. With `state`, only of those in it."""
     items = await (await allowed.job(id)).items(state, first, limit)  # They have their step's connections.
-    return JSONResponse({"items": [await item.as_dict() for item in items]})
+    return await _writers.run(lambda: JSONResponse({"items": list(as_dicts(items))}))
 
 
 @router.get("/{id}/history", response_model=models.History)
