@@ -91,6 +91,9 @@ class System:
         families = {role: self._family(role) for role in self._roles}
         return {role: sum(map(_cpu_seconds, family)) for role, family in families.items()}
 
+    def pids(self, role: str) -> list[int]:
+        return [process.pid for process in self._roles[role]]
+
     def memory(self, role: str) -> int:
         return sum(process.memory_info().rss for process in self._family(role))
 

@@ -3,6 +3,7 @@
 from benchmarks.measures import (
     admission,
     airflow,
+    api,
     command,
     events,
     fan_out,
@@ -22,6 +23,7 @@ from benchmarks.measures import (
     submit,
     table,
     web,
+    wide,
     workers,
     workflows,
 )
@@ -52,5 +54,7 @@ MEASURES = {
         table,
         web,
         command,
+        api,
+        wide,
     )
 }

@@ -1,30 +1,35 @@
-"""The time that `jobworker status` takes"""
+"""The time that commands take, in a plain install"""
 
 import subprocess
-import sys
-import time
-from collections.abc import Sequence
-from pathlib import Path
 
 from benchmarks.effort import Effort
-from benchmarks.figures import Figure, at_most, ratio
+from benchmarks.figures import Figure
 from benchmarks.fleet import CONNECTION, Fleet
+from benchmarks.plain_install import plain_python
 from benchmarks.service import Service
-from jobworker.processes import JOBWORKER
+from benchmarks.turns import in_turns
+
+_JOBS = 20_000
 
 
 def measure(effort: Effort) -> list[Figure]:
     with Service() as service, Fleet(service, "databricks", workers=0) as fleet:
+        python = plain_python(fleet.folder / "venv")
+
+        def run(*arguments: str) -> None:
+            subprocess.run([python, *arguments], cwd=fleet.folder, check=True, stdout=subprocess.DEVNULL)
+
         job = fleet.client.submit(CONNECTION, fleet.spec)
-        commands = [sys.executable, "-c", "import redis"], [*JOBWORKER, "status", job.id]
-        # The first round compiles what is not compiled yet.
-        _, *rounds = ([_ms(each, fleet.folder) for each in commands] for _ in range(effort.pick(16, 4)))
-    floor = Figure('`python -c "import redis"`', "ms", [first for first, _ in rounds])
-    status = Figure("`jobworker status`", "ms", [second for _, second in rounds], note="of a queued job")
-    return [floor, status, ratio("status / import", status, floor, at_most(1.5))]
-
-
-def _ms(command: Sequence[str], folder: Path) -> float:
-    began = time.monotonic()
-    subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
-    return 1000 * (time.monotonic() - began)
+        status = in_turns(
+            ("`jobworker status`", lambda: run("-m", "jobworker", "status", job.id)),
+            ('`python -c "import redis"`', lambda: run("-c", "import redis")),
+            most=1.5,
+            repeats=effort.pick(15, 5),
+        )
+        fleet.submit_many(_JOBS - 1)
+        return status + in_turns(
+            (f"`list --json` of {_JOBS:,}", lambda: run("-m", "jobworker", "list", "--json", "--limit", "0")),
+            ("`client.list`", lambda: fleet.client.list(limit=None)),
+            most=4,
+            repeats=effort.pick(5, 2),
+        )

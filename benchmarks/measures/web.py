@@ -2,18 +2,17 @@
 
 import json
 from contextlib import ExitStack, closing
-from http.client import HTTPConnection
 from statistics import median
 
+from benchmarks.console import Console, call, receive, send
 from benchmarks.effort import Effort
 from benchmarks.figures import Figure, at_most, paired_ratio
 from benchmarks.fleet import CONNECTION, Fleet
-from benchmarks.processes import HOST, Failed, free_port, listens
+from benchmarks.processes import Failed
 from benchmarks.scripts import redis_cpu
 from benchmarks.service import Service
 from jobworker.engine import Engine
 from jobworker.job import State
-from jobworker.processes import JOBWORKER
 
 _PAGES = {
     "the overview": "/",
@@ -29,8 +28,6 @@ _PAGES = {
 _JOBS_A_BATCH, _WAITS, _DEAD_LETTERS = 10_000, 200, 100
 # Checks of tokens share a pool of 16 threads, and calls to Redis another. One more hears of all changes.
 _SHARED_THREADS = 33
-_TOKEN = "made-up-token"
-_LOGIN = {"Authorization": f"Bearer {_TOKEN}"}
 
 
 def measure(effort: Effort) -> list[Figure]:
@@ -80,17 +77,14 @@ class _Console(Fleet):
         for _ in range(failed):
             self.client.set_limit(CONNECTION, 0)
         self.until("the AOF's rewrite", lambda: not self.redis.info("persistence")["aof_rewrite_in_progress"])
-        self._port = free_port()
-        self.start("web", [*JOBWORKER, "web", "--port", str(self._port)], {"JOBWORKER_ADMIN_TOKEN": _TOKEN})
-        self.until("the console", lambda: listens(self._port))
+        self._console = Console(self)
 
     def cpu_ms(self, path: str, times: int) -> float:
         """For one request, in the server and in Redis."""
         before = self.cpu()["web"] + redis_cpu(self.redis)
-        with closing(HTTPConnection(HOST, self._port)) as connection:
+        with self._console.connect() as connection:
             for _ in range(times):
-                connection.request("GET", path.format(job=self._job), headers=_LOGIN)
-                _body(connection)
+                call(connection, f"GET {path.format(job=self._job)}")
         return 1000 * (self.cpu()["web"] + redis_cpu(self.redis) - before) / times
 
     def threads_for_waits(self) -> int:
@@ -104,20 +98,13 @@ class _Console(Fleet):
             return len(self.redis.pubsub_channels()) >= _WAITS
 
         with ExitStack() as stack:
-            connections = [stack.enter_context(closing(HTTPConnection(HOST, self._port))) for _ in jobs]
+            connections = [stack.enter_context(self._console.connect()) for _ in jobs]
             for job, connection in zip(jobs, connections, strict=True):
-                connection.request("GET", f"/api/v1/jobs/{job.id}?wait=60", headers=_LOGIN)
+                send(connection, f"GET /api/v1/jobs/{job.id}?wait=60")
             self.until("every wait to be open", all_are_open)
             self.client.cancel_many(jobs)
             for connection in connections:
-                if json.loads(_body(connection))["state"] != State.CANCELLED:
+                if json.loads(receive(connection))["state"] != State.CANCELLED:
                     raise Failed("a wait was answered before its job had ended")
                 counts.append(server.num_threads())
         return max(counts) - counts[0]
-
-
-def _body(connection: HTTPConnection) -> bytes:
-    reply = connection.getresponse()
-    if reply.status != 200:
-        raise Failed(f"the console answered {reply.status}: {reply.read()[:200]!r}")
-    return reply.read()

@@ -1,0 +1,123 @@
+"""Each feature, as it is asked for through each interface that has it.
+
+In a command or a request, `{w.NAME}` is an attribute of the world. Those that change the store come last.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from benchmarks.wide.world import HELD, World
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: str
+    python: Callable[[Any, World], Any] | None
+    """It is given a `Client`, or an `AsyncClient`."""
+    command: str = ""
+    api: str = ""
+    console: str = ""
+    then: str = ""
+    """A method to call on what `python` gives."""
+    body: Callable[[World], object] = lambda w: None
+    """For the API."""
+    form: Callable[[World], str] = lambda w: ""
+    """For the console."""
+    records: Callable[[World], int] = lambda w: 1
+    """How many records, of jobs or the like, it is about. The floor reads so many."""
+    prepare: Callable[[World], None] = lambda w: None
+
+
+def _page(w: World) -> int:
+    return w.size.page
+
+
+def _batch(w: World) -> int:
+    return w.size.batch
+
+
+def _steps(w: World) -> int:
+    return w.size.steps
+
+
+def _jobs(w: World) -> int:
+    return w.size.jobs
+
+
+def _searched(w: World) -> int:
+    """A page of a search looks at no more."""
+    return min(w.size.jobs, 10_000)
+
+
+def _selection(w: World) -> str:
+    seen = (f"job={job.id}&seen={job.sequence}" for job in w.client.get_many(w.ids))
+    return "&".join([*seen, f"said={len(w.ids)}"])
+
+
+def _verb(name: str, prepare: Callable[[World], None]) -> Feature:
+    request = f"POST /jobs/{{w.fresh}}/{name}"
+    get = lambda c, w: c.get(w.fresh)  # noqa: E731
+    return Feature(
+        name, get, f"{name} {{w.fresh}}", request, request, name.replace("-", "_"), prepare=prepare
+    )
+
+
+# fmt: off
+FEATURES = [
+    Feature("status", lambda c, w: c.get(w.job), "status {w.job}", "GET /jobs/{w.job}", "GET /jobs/{w.job}",
+            then="as_dict"),
+    Feature("result", lambda c, w: c.get(w.job), "wait {w.job}", "GET /jobs/{w.job}/outputs", then="result"),
+    Feature("logs", lambda c, w: c.get(w.logged), "logs {w.logged}", "GET /jobs/{w.logged}/logs",
+            "GET /jobs/{w.logged}/log", then="logs", records=lambda w: w.size.log_bytes // 1000),
+    Feature("list", lambda c, w: c.list(limit=w.size.page), "list --limit {w.size.page}",
+            "GET /jobs?limit={w.size.page}", "GET /jobs?limit={w.size.page}", records=_page),
+    Feature("search by cause", lambda c, w: c.page(cause="deadline"), "list --cause deadline",
+            "GET /jobs?cause=deadline", "GET /jobs?cause=deadline", records=_searched),
+    Feature("report", lambda c, w: c.report("cause"), "report --by cause", "GET /report?by=cause",
+            "GET /report?by=cause", records=_jobs),
+    Feature("stats", lambda c, w: c.stats(), "stats", "GET /stats", "GET /", records=_steps),
+    Feature("limits", lambda c, w: c.limits(), "limits", "GET /limits", records=_steps),
+    Feature("audit", lambda c, w: c.audit(limit=100), "audit", "GET /audit", "GET /audit", records=_page),
+    Feature("workflows", lambda c, w: c.list_workflows(), "workflow list", "GET /workflows",
+            "GET /workflows?limit=100", records=lambda w: min(w.size.steps, 100)),
+    Feature("a workflow's graph", lambda c, w: c.get_workflow(w.workflow), "workflow status {w.workflow}",
+            console="GET /workflows/{w.workflow}", records=_steps),
+    Feature("workflow JSON", lambda c, w: c.get_workflow(w.workflow), "workflow status {w.workflow} --json",
+            "GET /workflows/{w.workflow}", then="as_dict", records=_steps),
+    Feature("items", lambda c, w: c.get(w.step), "workflow items {w.workflow} each --limit 0",
+            "GET /jobs/{w.step}/items", "GET /jobs/{w.step}", then="items", records=_batch),
+    Feature("schedules", lambda c, w: c.schedules(), "schedules", "GET /schedules", "GET /schedules",
+            records=_steps),
+    Feature("a schedule's times", lambda c, w: c.schedule_times("n0"), "", "GET /schedules/n0",
+            "GET /schedules/n0", records=lambda w: 30),
+    Feature("a backfill's preview", lambda c, w: c.backfill("n0", w.first_day, w.last_day, dry_run=True),
+            "backfill n0 --from {w.first_day} --to {w.last_day} --dry-run", "POST /schedules/n0/backfill",
+            "GET /schedules/n0/preview?start={w.first_day}&end={w.last_day}", records=_batch,
+            body=lambda w: {"start": w.first_day, "end": w.last_day, "dry_run": True}),
+    Feature("a job's dry run", lambda c, w: c.preview(HELD, w.one_spec), "submit held spec.json --dry-run"),
+    Feature("a workflow's dry run", None, "workflow submit workflow.json --dry-run", records=_steps),
+    Feature("schema", None, "schema"),
+    Feature("doctor", None, "doctor", records=_steps),
+    Feature("doctor --store", None, "doctor --store", records=_jobs),
+    Feature("set a limit", lambda c, w: c.set_limit(HELD, 7), "limit held 7", "PUT /limits/held",
+            "POST /limits/held/set_limit?max_active=7", body=lambda w: {"max_active": 7}),
+    _verb("cancel", World.queue_a_job),
+    _verb("retry", World.cancel_a_job),
+    _verb("approve", World.ask_a_question),
+    _verb("mark-succeeded", World.cancel_a_job),
+    Feature("cancel many", lambda c, w: c.cancel_many(labels={"batch": "1"}), "cancel --label batch=1 --yes",
+            "POST /jobs/cancel", "POST /selection/cancel", body=lambda w: {"ids": w.ids}, form=_selection,
+            records=_batch, prepare=World.queue_the_batch),
+    Feature("retry many", lambda c, w: c.retry_many(labels={"batch": "1"}), "retry --label batch=1 --yes",
+            "POST /jobs/retry", "POST /selection/retry", body=lambda w: {"ids": w.ids}, form=_selection,
+            records=_batch, prepare=World.cancel_the_batch),
+    Feature("submit", lambda c, w: c.submit(HELD, w.one_spec), "submit held spec.json", "POST /jobs",
+            body=lambda w: {"connection": HELD, "spec": w.one_spec}),
+    Feature("submit many", lambda c, w: c.submit_many(HELD, [w.spec] * w.size.batch),
+            "submit held specs.jsonl", records=_batch),
+    Feature("submit a workflow", lambda c, w: c.submit_workflow(w.definition),
+            "workflow submit workflow.json", "POST /workflows", body=lambda w: {"definition": w.definition},
+            records=_steps),
+]
+# fmt: on
