@@ -61,6 +61,7 @@ class Runtime:
 
     def __init__(self, app: Celery, source: ConfigSource = None) -> None:
         self.app, self.source = app, source
+        self.has_a_thread_for_each_turn = False
         self._loaded: tuple[int, Config] | None = None
         self._processes = PerProcess(_Process)
         self._pinned: ContextVar[Engine | None] = ContextVar("engine", default=None)

@@ -61,7 +61,7 @@ def _turn_of(runtime: Runtime, kind: Any) -> Callable[..., None]:
     def take_turn(name: str, token: str, hops: int = 0) -> None:
         wake = Wake(kind, name, token, countdown_ms=_HOP_MS)
         if runtime.engine.serves(wake):
-            runtime.engine.take_turn(wake)
+            runtime.engine.take_turn(wake, may_linger=runtime.has_a_thread_for_each_turn)
         elif hops < _HOPS:
             send_wake(runtime.app, runtime.config.queue, wake, hops + 1)
 

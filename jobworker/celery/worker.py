@@ -43,6 +43,7 @@ def add_bootsteps(runtime: Runtime, routine_tasks: Collection[str]) -> None:
         """
         if own_app and sender.app is runtime.app and not _was_given("pool"):
             use_threads(sender)
+            runtime.has_a_thread_for_each_turn = not _was_given("concurrency")
 
     class Watch(bootsteps.StartStopStep):
         requires = ("celery.worker.components:Pool",)

@@ -31,6 +31,9 @@ __all__ = ["Engine", "Runner"]
 
 log = logging.getLogger(__name__)
 
+# How long a turn that has run out of work waits for more. What falls due meanwhile may be this late.
+_LINGER = 0.1
+
 
 class Engine:
     """One for each worker process. Its methods may run in many threads at once."""
@@ -47,13 +50,20 @@ class Engine:
         self.timetable = Timetable(config, store, Intake(self.connections, store))
         self._stopping = stopping or threading.Event()
         self._publisher = Publisher(config, store)
-        self._releasing = [
-            name
+        backends = {
+            name: plugins.load("backends", settings.kind)
             for name, settings in config.connections.items()
             # The test kit has connections of no kind.
-            if (settings.kind in plugins.names("backends") or ":" in settings.kind)
-            and plugins.load("backends", settings.kind).releases_with_job
-        ]
+            if settings.kind in plugins.names("backends") or ":" in settings.kind
+        }
+        self._releasing = [name for name, backend in backends.items() if backend.releases_with_job]
+        # A command may be over in less time than a wake-up and a new turn take.
+        self._lingering = {
+            (kind, name)
+            for name, backend in backends.items()
+            for kind in ("submit", "poll")
+            if backend.runs_commands
+        }
         self._lanes: dict[tuple[str, str], Runner] = {}
         for name in config.connections:
             self.add_lane("submit", name, SubmitLane(name, config, store, self.connections, self._publisher))
@@ -86,11 +96,18 @@ class Engine:
         """Whether this process's config has the connection or the sink."""
         return (wake.kind, wake.name) in self._lanes
 
-    def take_turn(self, wake: Wake) -> None:
-        """Do a lane's work for a moment and arm its next turn, unless the wake-up is stale."""
+    def take_turn(self, wake: Wake, *, may_linger: bool = False) -> None:
+        """Do a lane's work for a moment and arm its next turn, unless the wake-up is stale.
+
+        `may_linger` says that this process runs all lanes, and that none has to wait for this thread.
+        """
         if lease := self.store.lanes.begin_turn(wake, self.config.lease):
             with Turn(self.store, lease, self.config, self._stopping) as turn:
-                self._lanes[wake.kind, wake.name].run(turn)
+                runner = self._lanes[wake.kind, wake.name]
+                if may_linger and (wake.kind, wake.name) in self._lingering:
+                    self._run_and_linger(runner, turn)
+                else:
+                    runner.run(turn)
                 turn.end()
 
     def sweep(self) -> None:
@@ -130,6 +147,13 @@ class Engine:
                 close()
             except Exception:
                 log.exception("a plugin could not be closed")
+
+    def _run_and_linger(self, runner: Runner, turn: Turn) -> None:
+        with self.store.lanes.listening(turn.lease) as has_work:
+            runner.run(turn)
+            while has_work and turn.may_claim and has_work.wait(_LINGER):
+                has_work.clear()
+                runner.run(turn)
 
     def _make_sink(self, kind: type[Sink[Any]], settings: SinkSettings) -> Sink[Any]:
         sink = kind(settings, self.config.namespace)

@@ -1,10 +1,12 @@
 """Leases and the rate limit: what keeps a fleet of workers in step."""
 
 import secrets
-from collections.abc import Mapping
+import threading
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 
 from jobworker.store.calls import CallReport
-from jobworker.store.scripts import Seconds, Subject, Wake, script
+from jobworker.store.scripts import Listener, Seconds, Subject, Wake, script
 
 
 class Lanes(Subject):
@@ -12,6 +14,21 @@ class Lanes(Subject):
         """A lease on the lane, or `None` if the wake-up is stale."""
         lease = f"{wake.kind}:{wake.name}:{secrets.token_hex(8)}"
         return lease if self._begin_turn(lease, wake.token, duration) else None
+
+    @contextmanager
+    def listening(self, lease: str) -> Iterator[threading.Event | None]:
+        """The event is set when this process gives the lane work. `None` if another turn listens already.
+
+        Nothing is lost if it goes unheard, since the turn's end arms the lane.
+        """
+        lane, own = lease.rpartition(":")[0], Listener(lease, threading.Event())
+        if self._scripts.listeners.setdefault(lane, own) is not own:
+            yield None
+            return
+        try:
+            yield own.has_work
+        finally:
+            del self._scripts.listeners[lane]
 
     @script("lanes/renew")
     def renew(self, lease: str, duration: Seconds) -> bool:

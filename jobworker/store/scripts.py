@@ -3,6 +3,7 @@
 import hashlib
 import inspect
 import logging
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial, wraps
 from typing import Annotated, Any, NamedTuple, TypeVar, cast, get_origin
@@ -47,6 +48,13 @@ class Wake(msgspec.Struct, frozen=True):
     countdown_ms: int = 0
 
 
+class Listener(NamedTuple):
+    """A turn that this process's scripts tell of new work, in place of a wake-up."""
+
+    lease: str
+    has_work: threading.Event
+
+
 class _Fault(msgspec.Struct):
     """An error that a script caught for one job or lane, and went on."""
 
@@ -57,6 +65,7 @@ class _Fault(msgspec.Struct):
 class _Reply(msgspec.Struct):
     result: msgspec.Raw = msgspec.Raw()
     wakes: list[Wake] = []
+    nudged: list[str] = []
     faults: list[_Fault] = []
 
 
@@ -98,6 +107,8 @@ class Scripts:
         self.prefix = f"jobworker:{namespace}:"
         self._wake, self._clock, self._migrate = wake, clock, migrate
         self._digests: dict[str, bytes] = {}
+        self.listeners: dict[str, Listener] = {}
+        """By lane."""
 
     def run(self, script: Call) -> Any:
         try:
@@ -117,6 +128,9 @@ class Scripts:
         reply = _decode_reply(head)
         for fault in reply.faults:
             log.error("%s is set aside: %s", fault.subject, locate(fault.error))
+        for lane in reply.nudged:
+            if listener := self.listeners.get(lane):
+                listener.has_work.set()
         for wake in reply.wakes:
             self._wake(wake)
         return msgspec.json.decode(
@@ -149,6 +163,8 @@ class Scripts:
         named = script.args | {"test_time_us": 1000 * self._clock()} if self._clock else script.args
         if script.access != "read" and (asked := asking.get()):
             named = {**named, "asked": asked}
+        if script.access != "read" and self.listeners:
+            named = {**named, "listening": {lane: each.lease for lane, each in self.listeners.copy().items()}}
         try:
             arguments[0] = msgspec.json.encode(named, enc_hook=number_of)
         except UnicodeError as error:

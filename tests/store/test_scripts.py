@@ -16,7 +16,7 @@ METHODS = [
     method
     for subject in Subject.__subclasses__()
     for method in vars(subject).values()
-    if inspect.isfunction(method) and hasattr(method, "__wrapped__")
+    if inspect.isfunction(method) and "path" in method.__code__.co_freevars
 ]
 SCRIPTS = {inspect.getclosurevars(method).nonlocals["path"]: method for method in METHODS}
 

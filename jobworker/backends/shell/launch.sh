@@ -49,7 +49,9 @@ wait_while() {
 note_ending() {
   ending=$1
   [ "$ending" = stopped ] || [ "$ending" -le 128 ] || [ "$ending" -gt 159 ] || ending=SIG$(kill -l "$ending")
-  ! is_copying || sleep 0.001
+  for pause in 0.001 0.005 0.02; do # It mostly needs only a moment on a core.
+    ! is_copying || sleep "$pause"
+  done
   wait_while is_copying 20 # A daemon may keep it copying for good.
   echo "$ending" >"$run/ending"
 }

@@ -74,6 +74,9 @@ end
 -- The tasks that the caller is to send, for the lanes that were armed.
 local wakes = {}
 
+-- The lanes that have work now, and need no task since a turn of the caller's process listens for it.
+local nudged = {}
+
 -- Lua and cjson would round a number of more than 14 digits. A batch asks for the same few again and again.
 local printed = {}
 local function digits(number)

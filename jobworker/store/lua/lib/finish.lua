@@ -42,6 +42,6 @@ for lane in pairs(lanes_to_arm) do
     faults[#faults + 1] = {subject = 'lane ' .. lane, error = tostring(problem)}
   end
 end
-local head = without_empty({result = result, wakes = wakes, faults = faults})
+local head = without_empty({result = result, wakes = wakes, nudged = nudged, faults = faults})
 reply[1] = head and cjson.encode(head) or '{}'
 return reply

@@ -4,6 +4,9 @@
 -- A worker holds a countdown in memory, so countdowns stay short.
 local LONGEST_COUNTDOWN = 5000
 
+-- Stands in for a lane's `lag` while a turn listens, which takes new work sooner than another could begin.
+local LISTENERS_LAG = 1000
+
 -- When the lane next has something to do, or nil.
 local function next_work(lane, kind, name)
   if kind == 'deliver' then
@@ -25,11 +28,17 @@ end
 -- The second result is the time from which that may change by itself, or nil if it cannot.
 local function next_turn(lane, kind, name, hold_until)
   local running = call('SCARD', key.turns .. lane)
-  local due = running < lib.LANES[kind].turns and next_work(lane, kind, name)
+  local listener = args.listening and args.listening[lane]
+  local is_heard = listener and call('SISMEMBER', key.turns .. lane, listener) == 1
+  local has_room = running < lib.LANES[kind].turns
+  local due = (has_room or is_heard) and next_work(lane, kind, name)
   due = due and math.max(due, hold_until)
+  if is_heard and due and due <= now then
+    nudged[#nudged + 1] = lane
+  end
   -- A turn that is running will take the work, or arm the lane when it ends. It gets help only if it lags.
   if running > 0 then
-    return due and due <= now - lib.LANES[kind].lag and now or nil, now
+    return has_room and due and due <= now - (is_heard and LISTENERS_LAG or lib.LANES[kind].lag) and now or nil, now
   elseif not due then
     return nil
   end
