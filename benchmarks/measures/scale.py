@@ -7,7 +7,7 @@ from benchmarks.figures import Figure, at_least, at_most, ratio, rounds_covered,
 from benchmarks.fleet import Fleet
 from benchmarks.longest_script import ScriptWatch
 from benchmarks.meter import Usage, await_polls, watch
-from benchmarks.service import Service
+from benchmarks.service import Service, Timing
 
 _FEW = 1000
 
@@ -19,6 +19,9 @@ def measure(effort: Effort) -> list[Figure]:
 def follow_many(
     effort: Effort, runs: int, interval: int, *, memory_growth: float, grown: bool = False
 ) -> list[Figure]:
+    def percent_on_time(timing: Timing) -> float:
+        return 100 * share_on_time(timing.gaps, timing.waits, runs=runs, limit=1.2 * interval)
+
     on_time = Figure("polls within 1.2x of the interval", "%", [], at_least(99))
     on_time.note = f"{runs:,} jobs, every {interval} s"
     lateness = Figure("gap / interval, 99th percentile", "x", [])
@@ -40,13 +43,12 @@ def follow_many(
             fleet.grow_up()
             await_polls(fleet, service, runs)
             await_polls(small, quiet_service, _FEW)
-            calls_before = service.timing().calls
+            arrival = service.timing()
+            calls_before = arrival.calls
             for _ in range(effort.repeats):
                 windows += watch(fleet, service, seconds=interval, repeats=1)
                 timing = service.timing()
-                on_time.samples.append(
-                    100 * share_on_time(timing.gaps, timing.waits, runs=runs, limit=1.2 * interval)
-                )
+                on_time.samples.append(percent_on_time(timing))
                 lateness.samples.append(quantiles(timing.gaps, n=100)[-1] / interval)
                 rounds = rounds_covered(timing.gaps, runs=runs, interval=interval)
                 calls.samples.append((timing.calls - calls_before) / rounds)
@@ -57,8 +59,11 @@ def follow_many(
         fleet.redis.slowlog_reset()
         stored = (fleet.redis.info("memory")["used_memory"] - empty) / runs / 1024
     capacity = [1000 * interval / window.ms_a_poll("store") for window in windows]
+    # The median would hide these, when the runs' first polls and their events add to the load.
+    first = min(on_time.samples[0], percent_on_time(arrival) if arrival.gaps else 100)
     return [
         on_time,
+        Figure("the same in the first round", "%", [first], at_least(99)),
         lateness,
         calls,
         memory,
