@@ -96,11 +96,14 @@ class Fleet(System):
             time.sleep(_GROWN_AT * self._interval)
 
     def _attach(self, remote_ids: Sequence[str]) -> None:
+        self._attach_to(CONNECTION, remote_ids)
+
+    def _attach_to(self, connection: str, remote_ids: Sequence[str]) -> None:
         # What `Client.attach` stores, many at a time.
-        endpoint = self.client.config.connection(CONNECTION).endpoint
+        endpoint = self.client.config.connection(connection).endpoint
         began = milliseconds(time.time() - _GROWN_AT * self._interval) if self._grown else None
         jobs = [
             _AttachedRun(secrets.token_hex(10), endpoint=endpoint, remote_id=run, submitted_at=began)
             for run in remote_ids
         ]
-        self.client.store.jobs.create(CONNECTION, [(job, [b"{}"]) for job in jobs])
+        self.client.store.jobs.create(connection, [(job, [b"{}"]) for job in jobs])
