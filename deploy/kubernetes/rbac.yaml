@@ -10,9 +10,10 @@ kind: Role
 metadata:
   name: jobworker
 rules:
+  # Without `watch`, an ending is seen only at the next poll.
   - apiGroups: [batch]
     resources: [jobs]
-    verbs: [create, get, list, patch, delete]
+    verbs: [create, get, list, watch, patch, delete]
   # Outputs, a failure's cause, and whether a cancelled job's pods are gone.
   # An operator's resource that fails can leave pods running, which are deleted before a retry.
   - apiGroups: [""]
@@ -32,13 +33,13 @@ rules:
   # Remove the operators that you do not use.
   - apiGroups: [sparkoperator.k8s.io]
     resources: [sparkapplications]
-    verbs: [create, get, list, patch, delete]
+    verbs: [create, get, list, watch, patch, delete]
   - apiGroups: [kubeflow.org]
     resources: [pytorchjobs]
-    verbs: [create, get, list, patch, delete]
+    verbs: [create, get, list, watch, patch, delete]
   - apiGroups: [ray.io]
     resources: [rayjobs]
-    verbs: [create, get, list, patch, delete]
+    verbs: [create, get, list, watch, patch, delete]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -158,6 +158,12 @@ class Backend(ABC, Generic[SettingsT]):
         self.http = Http.from_settings(settings, settings.url.rstrip("/"), gate=gate)
         self.hasten: Callable[[Sequence[str]], None] = lambda _: None
         """Has the runs with these ids polled at once, for a backend that hears of their endings."""
+        self.hold_watch: Callable[[str, str, float, str | None], str | None] = lambda *_: None
+        """Lets one process of the fleet watch a topic for endings, while the connection has runs.
+
+        It takes the topic, this holder's name, the seconds to hold it for, and the cursor reached, if any.
+        It gives the cursor to go on from, which is empty at first, or `None` if this holder is not to watch.
+        """
 
     def offers(self, method: str) -> bool:
         """Whether it has its own version of an optional method."""

@@ -29,6 +29,7 @@ class Connections:
             gate = rate_gate(self._store, self._config.rate_limits_of(name))
             backend = plugins.load("backends", settings.kind)(settings, gate)
             backend.hasten = partial(self._store.polls.hasten, name)
+            backend.hold_watch = partial(self._store.polls.hold_watch, name)
             backends.setdefault(name, backend)
         return backends[name]
 

@@ -6,8 +6,8 @@ import re
 import socket
 import threading
 import time
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from email.message import Message
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -178,6 +178,15 @@ class Simulator:
     def route(self, method: str, pattern: str, kind: str, handler: Handler) -> None:
         """Serve a path. The handler gets the request, then the pattern's groups, decoded."""
         self._routes.append((method, re.compile(pattern), kind, handler))
+
+    @contextmanager
+    def unlocked(self) -> Iterator[None]:
+        """For a handler that waits, so that other calls are served meanwhile."""
+        self.lock.release()
+        try:
+            yield
+        finally:
+            self.lock.acquire()
 
     def authenticate(self, request: Request) -> Response | None:
         """The refusal for a call without good credentials."""

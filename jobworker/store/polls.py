@@ -109,6 +109,12 @@ class Polls(Subject):
             while before := self._hasten_polls(connection, remote_ids, state, before):
                 pass
 
+    @script("poll/hold_watch")
+    def hold_watch(
+        self, connection: str, topic: str, holder: str, duration: Seconds, cursor: str | None
+    ) -> str | None:
+        """See `Backend.hold_watch`."""
+
     def commit(
         self, lease: str, outcomes: Sequence[PollOutcome], calls: CallReport | None, *, settle: float
     ) -> None:

@@ -3,6 +3,7 @@
 import secrets
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from pathlib import Path
 
 import yaml
@@ -97,13 +98,15 @@ class RealCluster(KubernetesSimulator):
             marks = [run.mark for run in runs if request.holds(run.mark[-20:])]
             eventually(lambda: not marks or self._node.play(None if marks[1:] else marks[0]), timeout=60)
         headers = {name: request.headers[name] for name in ("Authorization", "Accept", "Content-Type")}
-        reply = self.plane.session.request(
-            request.method,
-            self.plane.url + request.path,
-            params=request.query,
-            data=request.body,
-            headers=headers,
-        )
+        is_watch = request.kind == "watch"
+        with self.unlocked() if is_watch else nullcontext():
+            reply = self.plane.session.request(
+                "GET" if is_watch else request.method,
+                self.plane.url + request.path,
+                params=request.query,
+                data=request.body,
+                headers=headers,
+            )
         if request.kind == "create" and reply.ok:
             made = reply.json()
             self._node.played[made["metadata"]["uid"]] = Played(self.add_object(made), parts[1])

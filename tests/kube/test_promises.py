@@ -262,7 +262,7 @@ def test_the_role_grants_nothing_that_is_not_used(cluster, client):
     cluster.script("train", Plan("failed"))
     assert client.submit("k8s", listed(RING, SETTINGS, SERVICE)).result(60)
     assert client.submit("k8s", TORCH).wait(60).state == "failed"
-    used = {access_of(call)[:2] for call in cluster.calls}
+    used = {access_of(call)[:2] for call in cluster.calls} | {("watch", "jobs")}  # It has its own tests.
     operators = CONTROLLERS.keys() - {"jobs"}
     assert {right[1] for right in rights_in(ROLE["rules"]) - used} <= operators
 
@@ -292,7 +292,7 @@ def test_a_thousand_jobs_are_polled_with_about_ten_calls_a_round(cluster, rig, d
     eventually(
         lambda: sum(call.query.get("labelSelector", "").count(",") for call in cluster.calls[first:]) > 2000
     )
-    calls = cluster.calls[first:]
+    calls = [call for call in cluster.calls[first:] if call.kind != "watch"]
     assert {(call.kind, "labelSelector" in call.query) for call in calls} == {("status", True)}
     assert len(asked_about()) == 1000
     per_round = 1000 * len(calls) / asked_about().total()

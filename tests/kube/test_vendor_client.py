@@ -66,6 +66,41 @@ def test_pages_and_selectors(k8s, api, cluster):
     assert [[job.metadata.name for job in page.items] for page in (first, rest)] == [["a", "c"], ["d"]]
 
 
+def test_a_watch_gives_the_changes_since_a_listing(k8s, api, cluster):
+    from kubernetes.watch import Watch
+
+    batch, namespace = k8s.BatchV1Api(api), cluster.namespace
+    cluster.plan = Plan(duration=FOREVER)
+
+    def create(name, **labels):
+        batch.create_namespaced_job(
+            namespace, cluster.spec(name) | {"metadata": {"name": name, "labels": labels}}
+        )
+        eventually(lambda: batch.read_namespaced_job(name, namespace).status.ready)
+
+    create("ends", ours="yes")
+    create("deleted", ours="yes")
+    since = batch.list_namespaced_job(namespace, limit=1).metadata.resource_version
+    create("new", ours="yes")
+    create("other")
+    cluster.runs[f"{namespace}/ends"].finish()
+    batch.delete_namespaced_job("deleted", namespace, propagation_policy="Background", _preload_content=False)
+    eventually(lambda: batch.read_namespaced_job("ends", namespace).status.succeeded)
+    asked = {"label_selector": "ours", "resource_version": since, "timeout_seconds": 1}
+    events = list(Watch().stream(batch.list_namespaced_job, namespace, **asked))
+    firsts = {event["object"].metadata.name: event["type"] for event in reversed(events)}
+    assert firsts == {"new": "ADDED", "ends": "MODIFIED", "deleted": "DELETED"}
+    assert any(event["object"].status.succeeded for event in events)
+
+    cluster.compact()  # A real server has no versions of an operator's kind from before it was defined.
+    listing, place = (
+        k8s.CustomObjectsApi(api).list_namespaced_custom_object,
+        ("ray.io", "v1", namespace, "rayjobs"),
+    )
+    too_old = Watch().stream(listing, *place, resource_version="1", timeout_seconds=1)
+    assert refusal_of(k8s, list, too_old)[0] == 410
+
+
 def test_refusals(k8s, api, cluster):
     create, namespace = k8s.BatchV1Api(api).create_namespaced_job, cluster.namespace
     cluster.set_quota({"count/jobs.batch": 9, "pods": 0})

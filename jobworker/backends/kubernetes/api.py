@@ -1,7 +1,8 @@
 """Calls to the API server, and what its refusals mean."""
 
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Any, Generic, TypeVar
 
 import msgspec
@@ -24,7 +25,10 @@ from jobworker.job import Json
 from jobworker.redaction import excerpt
 from jobworker.settings.tls import Tls
 
+WATCH_SECONDS = 1
 _PAGE_SIZE = 500
+# Of a burst of events, only the last are read. This is about 2,000 of them.
+_WATCH_BYTES = 8 * 1024 * 1024
 _RBAC = re.compile(r'cannot \w+ resource "')
 _QUOTA = re.compile(r"exceeded quota|status unknown for quota|on resourcequotas")
 
@@ -38,6 +42,10 @@ class AlreadyExists(Refused):
 
 class Conflict(Unavailable):
     """The object has changed since it was read, so nothing was done."""
+
+
+class Gone(Unavailable):
+    """The version that a watch or a listing was to go on from is too old."""
 
 
 class _Details(msgspec.Struct):
@@ -54,11 +62,17 @@ class _Refusal(msgspec.Struct):
 
 class _Continuation(msgspec.Struct):
     token: str | None = msgspec.field(default=None, name="continue")
+    version: str = msgspec.field(default="", name="resourceVersion")
 
 
 class _Page(msgspec.Struct, Generic[T]):
     metadata: _Continuation
     items: list[T] | None
+
+
+class _Event(msgspec.Struct):
+    type: str
+    object: msgspec.Raw
 
 
 class Api:
@@ -67,12 +81,19 @@ class Api:
         self._login = Login(settings)
         self._current: tuple[tuple[Tls, str | None], Http] | None = None
 
-    def call(self, method: str, path: str, body: Json | None = None, query: Query | None = None) -> Reply:
+    def call(
+        self,
+        method: str,
+        path: str,
+        body: Json | None = None,
+        query: Query | None = None,
+        keep_last: int | None = None,
+    ) -> Reply:
         """A successful reply. The call is repeated only after a 401, which says that it had no effect."""
         credential = self._login.credential()
-        reply = self._send(credential, method, path, body, query)
+        reply = self._send(credential, method, path, body, query, keep_last)
         if reply.status == 401 and self._login.refused(credential):
-            reply = self._send(self._login.credential(), method, path, body, query)
+            reply = self._send(self._login.credential(), method, path, body, query, keep_last)
         if not reply.ok:
             raise self._failure(reply, path)
         return reply
@@ -91,18 +112,43 @@ class Api:
                 return
             query = {**query, "continue": page.metadata.token}
 
+    def present_version(self, path: str) -> str:
+        reply = self.call("GET", path, query={"limit": 1})
+        if not (version := reply.json(_Page[msgspec.Raw]).metadata.version):
+            # A watch from no version would begin by sending every object.
+            raise Unavailable(f"{reply.host} listed {path} without a resourceVersion")
+        return version
+
+    def watch(self, path: str, shape: type[T], query: Query) -> Sequence[T]:
+        """The objects as each change left them, oldest first, up to `WATCH_SECONDS` from now."""
+        query = {**query, "watch": "true", "timeoutSeconds": WATCH_SECONDS}
+        changed = []
+        for line in self.call("GET", path, query=query, keep_last=_WATCH_BYTES).body.splitlines():
+            with suppress(ValueError, RecursionError):  # A line may be cut, and one odd object stops nothing.
+                event = read_json(line, _Event)
+                if event.type == "ERROR":  # This is how a 410 comes once the reply has begun.
+                    raise Gone(excerpt(line.decode(errors="replace"), 1000))
+                changed.append(read_json(bytes(event.object), shape))
+        return changed
+
     def close(self) -> None:
         if self._current:
             self._current[1].close()
 
     def _send(
-        self, credential: Credential, method: str, path: str, body: Json | None, query: Query | None
+        self,
+        credential: Credential,
+        method: str,
+        path: str,
+        body: Json | None,
+        query: Query | None,
+        keep_last: int | None,
     ) -> Reply:
         headers = {"Authorization": f"Bearer {credential.token}"} if credential.token else {}
         if method == "PATCH":
             headers["Content-Type"] = "application/merge-patch+json"
         return self._http(credential.tls, credential.proxy).request(
-            method, path, params=query, json=body, headers=headers
+            method, path, params=query, json=body, headers=headers, keep_last=keep_last
         )
 
     def _http(self, tls: Tls, proxy: str | None) -> Http:
@@ -150,8 +196,8 @@ class Api:
                 return (AlreadyExists if refusal.reason == "AlreadyExists" else Conflict)(message)
             case 400 | 422:
                 return BadRequest(message)
-            case 410:  # A listing took so long that its next page has expired.
-                return Unavailable(message)
+            case 410:
+                return Gone(message)
         return reply.failure(refusal.message)
 
 

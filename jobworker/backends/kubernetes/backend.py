@@ -27,6 +27,7 @@ from jobworker.backends.kubernetes.polling import statuses
 from jobworker.backends.kubernetes.rights import check_rights
 from jobworker.backends.kubernetes.settings import KubernetesSettings
 from jobworker.backends.kubernetes.states import read_status
+from jobworker.backends.kubernetes.watch import Watches
 from jobworker.errors import Denied, InvalidSpec, Refused, RunMissing, Unavailable
 from jobworker.job import Json
 from jobworker.redaction import MASK
@@ -48,6 +49,7 @@ class KubernetesBackend(Backend[KubernetesSettings]):
         super().__init__(settings, gate)
         self._api = Api(settings, gate)
         self._kinds = settings.all_kinds
+        self._watches = Watches(self, self._api)
 
     def check(self, spec: Json) -> None:
         submission = Submission("", 1, spec)
@@ -116,7 +118,7 @@ class KubernetesBackend(Backend[KubernetesSettings]):
         found = self._api.get(collection.path_of(name), Object)
         if _is_attached(run):
             lifecycle.hold(self._api, collection, found)
-        return statuses(self._api, collection, [found])[name]
+        return self._statuses(collection, [found])[collection.run_id(name)]
 
     def poll_many(self, runs: Sequence[Run]) -> Mapping[str, Status]:
         groups: defaultdict[str, list[Run]] = defaultdict(list)
@@ -161,6 +163,7 @@ class KubernetesBackend(Backend[KubernetesSettings]):
 
     def close(self) -> None:
         super().close()
+        self._watches.close()
         self._api.close()
 
     def _poll_together(self, runs: Sequence[Run]) -> dict[str, Status]:
@@ -170,10 +173,15 @@ class KubernetesBackend(Backend[KubernetesSettings]):
         listed = self._api.list(collection.path, Object, {"labelSelector": selector})
         # A copy that someone made of an object has its labels too.
         objects = [found for found in listed if collection.run_id(found.metadata.name) in wanted]
-        return {
-            collection.run_id(name): status
-            for name, status in statuses(self._api, collection, objects).items()
-        }
+        return self._statuses(collection, objects)
+
+    def _statuses(self, collection: Collection, objects: Sequence[Object]) -> dict[str, Status]:
+        by_name = statuses(self._api, collection, objects)
+        for name, status in by_name.items():
+            if not (status.state and status.state.ended):
+                self._watches.keep_up(collection, collection.run_id(name))
+                break
+        return {collection.run_id(name): status for name, status in by_name.items()}
 
     def _read(self, submission: Submission) -> tuple[Documents, Collection]:
         documents = read_documents(submission.spec, self._kinds)

@@ -11,7 +11,7 @@ from jobworker.errors import Denied
 from jobworker.job import Json
 
 _REVIEWS = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
-_OBJECT_VERBS = ("create", "get", "list", "patch", "delete")
+_OBJECT_VERBS = ("create", "get", "list", "watch", "patch", "delete")
 
 
 class _Verdict(msgspec.Struct):

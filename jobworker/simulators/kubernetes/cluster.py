@@ -1,6 +1,8 @@
 """The API server: its routes, its rights and its quotas."""
 
+import json
 import secrets
+import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
@@ -10,9 +12,9 @@ from jobworker.job import Json
 from jobworker.simulators.kubernetes.companions import Companions
 from jobworker.simulators.kubernetes.controllers import CONTROLLERS
 from jobworker.simulators.kubernetes.node import pod_log
-from jobworker.simulators.kubernetes.wire import not_found, page, refusal, selector
+from jobworker.simulators.kubernetes.wire import next_version, not_found, page, refusal, selector
 from jobworker.simulators.kubernetes.workload import Workload, new_metadata
-from jobworker.simulators.server import Request, Response
+from jobworker.simulators.server import Fault, Request, Response
 from jobworker.simulators.service import ServiceSimulator, SimulatedRun
 
 _JOB_FIELDS = {
@@ -20,12 +22,12 @@ _JOB_FIELDS = {
     *("backoffLimit", "backoffLimitPerIndex", "maxFailedIndexes", "podFailurePolicy", "successPolicy"),
     *("activeDeadlineSeconds", "ttlSecondsAfterFinished", "podReplacementPolicy", "managedBy"),
 }
-_VERBS = {"POST": "create", "GET": "get", "PATCH": "patch", "DELETE": "delete"}
+_VERBS = {"POST": "create", "GET": "get", "WATCH": "watch", "PATCH": "patch", "DELETE": "delete"}
 
 
 class KubernetesSimulator(ServiceSimulator):
-    """Its kinds of call are "create", "status", "patch", "cancel", "pods", "logs", "events", "review" and
-    "companions", which are ConfigMaps and Services.
+    """Its kinds of call are "create", "status", "watch", "patch", "cancel", "pods", "logs", "events",
+    "review" and "companions", which are ConfigMaps and Services.
     """
 
     def __init__(self, port: int = 0) -> None:
@@ -38,11 +40,13 @@ class KubernetesSimulator(ServiceSimulator):
         """By a run's name, the reason that its pending pods give, such as "ImagePullBackOff"."""
         self._rules: Sequence[Json] | None = None
         self._quota: Mapping[str, int] = {}
+        self._oldest_version = 0
         self._workloads: defaultdict[str, dict[tuple[str, str], Workload]] = defaultdict(dict)
         for plural, controller in CONTROLLERS.items():
             path = f"/apis/{controller.api_version}/namespaces/([^/]+)/({plural})"
             self.route("POST", path, "create", self._create)
             self.route("GET", path, "status", self._list)
+            self.route("WATCH", path, "watch", self._watch)
             self.route("GET", f"{path}/([^/]+)", "status", self._get)
             self.route("PATCH", f"{path}/([^/]+)", "patch", self._patch)
             self.route("DELETE", f"{path}/([^/]+)", "cancel", self._delete)
@@ -73,6 +77,15 @@ class KubernetesSimulator(ServiceSimulator):
     def set_quota(self, hard: Mapping[str, int]) -> None:
         """A ResourceQuota in `namespace`, on "count/jobs.batch", "pods", "configmaps" or "services"."""
         self._quota = hard
+
+    def compact(self) -> None:
+        """Forget the changes so far, so that a watch from an earlier version gets 410 Gone."""
+        self._oldest_version = int(next_version())
+
+    def answer(self, request: Request) -> tuple[Response | None, Fault | None]:
+        if request.method == "GET" and request.query.get("watch", "").lower() in ("true", "1"):
+            request.method = "WATCH"
+        return super().answer(request)
 
     def authenticate(self, request: Request) -> Response | None:
         if request.headers.get("Authorization") not in (f"Bearer {self.token}", f"Bearer {self.admin_token}"):
@@ -147,13 +160,33 @@ class KubernetesSimulator(ServiceSimulator):
         return f"is forbidden: exceeded quota: quota, requested: {resource}=1, limited: {resource}={limit}"
 
     def _list(self, request: Request, namespace: str, plural: str) -> Response:
+        selected = self._selected(request, namespace, plural)
+        return page(request, [each.manifest for each in selected if self._advance(each)])
+
+    def _watch(self, request: Request, namespace: str, plural: str) -> Response:
+        """Its events come together at the end, and not as they happen."""
+        since = int(request.query.get("resourceVersion") or 0)
+        if 0 < since < self._oldest_version:
+            events = [{"type": "ERROR", "object": refusal(410, "too old resource version", "Expired").body}]
+        else:
+            with self.unlocked():
+                time.sleep(int(request.query.get("timeoutSeconds", 1)))
+            selected = self._selected(request, namespace, plural)
+            for each in selected:
+                self._advance(each)
+            changed = sorted(
+                (each for each in selected if each.version > since), key=lambda each: each.version
+            )
+            events = [each.event_since(since) for each in changed if since or not each.is_gone]
+        return Response(200, "".join(json.dumps(event) + "\n" for event in events).encode())
+
+    def _selected(self, request: Request, namespace: str, plural: str) -> list[Workload]:
         selects = selector(request.query.get("labelSelector", ""))
-        selected = [
+        return [
             each
             for (kind, _), each in self._workloads[namespace].items()
             if kind == plural and selects(each.metadata.get("labels", {}))
         ]
-        return page(request, [each.manifest for each in selected if self._advance(each)])
 
     def _get(self, request: Request, namespace: str, plural: str, name: str) -> Response:
         workload = self._find(namespace, plural, name)

@@ -1,6 +1,8 @@
-"""The API server's refusals, selectors and pages."""
+"""The API server's refusals, selectors, versions and pages."""
 
+import itertools
 import re
+import time
 from collections.abc import Callable, Mapping, Sequence
 
 from jobworker.job import Json
@@ -8,6 +10,12 @@ from jobworker.simulators.server import Request, Response
 
 _REASONS = {400: "BadRequest", 401: "Unauthorized", 403: "Forbidden", 404: "NotFound", 409: "Conflict"}
 _REQUIREMENT = re.compile(r"([\w./-]+)(?:==?([\w.-]*)| in \(([^)]*)\))?")
+# All objects share one sequence, as in etcd. It goes on rising when a simulator is started again.
+_versions = itertools.count(time.time_ns() // 1000)
+
+
+def next_version() -> str:
+    return str(next(_versions))
 
 
 def refusal(code: int, message: str, reason: str = "", details: Json | None = None) -> Response:
@@ -39,7 +47,7 @@ def page(request: Request, items: Sequence[Json]) -> Response:
     rest = sorted((item for item in items if _name(item) > after), key=_name)
     shown = rest[: int(request.query.get("limit", 0)) or None]
     metadata = {"continue": _name(shown[-1])} if len(shown) < len(rest) else {}
-    return Response(200, {"metadata": metadata, "items": shown})
+    return Response(200, {"metadata": metadata | {"resourceVersion": next_version()}, "items": shown})
 
 
 def _name(item: Json) -> str:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from jobworker.job import Json
 from jobworker.simulators.kubernetes.controllers import Controller
 from jobworker.simulators.kubernetes.node import DELETING_CODES, REPLICA_TYPE, pod_status, timestamp
+from jobworker.simulators.kubernetes.wire import next_version
 from jobworker.simulators.service import SimulatedRun
 
 _COLLECTING = "foregroundDeletion"
@@ -14,7 +15,7 @@ _OPERATORS_POD: Json = {"spec": {"containers": [{"name": "main", "image": "examp
 
 
 def new_metadata() -> Json:
-    return {"uid": str(uuid.uuid4()), "resourceVersion": "1", "creationTimestamp": timestamp()}
+    return {"uid": str(uuid.uuid4()), "resourceVersion": next_version(), "creationTimestamp": timestamp()}
 
 
 def pods_for(manifest: Json, controller: Controller) -> list[Json]:
@@ -49,6 +50,18 @@ class Workload:
     """Why its pods were last refused."""
     _pods_made: int = 0
     _orphans_pods: bool = False
+
+    def __post_init__(self) -> None:
+        self._first_version = self.version
+
+    @property
+    def version(self) -> int:
+        return int(self.metadata["resourceVersion"])
+
+    def event_since(self, version: int) -> Json:
+        """All its changes since then, as one event of a watch."""
+        kind = "DELETED" if self.is_gone else "ADDED" if self._first_version > version else "MODIFIED"
+        return {"type": kind, "object": self.manifest}
 
     @property
     def metadata(self) -> Json:
@@ -123,8 +136,7 @@ class Workload:
 
     def _store(self, manifest: Json) -> None:
         if manifest != self.manifest:
-            version = str(int(self.metadata["resourceVersion"]) + 1)
-            self.manifest = _merged(manifest, {"metadata": {"resourceVersion": version}})
+            self.manifest = _merged(manifest, {"metadata": {"resourceVersion": next_version()}})
 
 
 def _merged(document: Json, patch: Json) -> Json:

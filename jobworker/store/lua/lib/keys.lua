@@ -80,6 +80,7 @@ local key = {
   unclaimed = prefix .. 'unclaimed:',     -- + ending; set: its waiters that no turn has taken yet
   endings = prefix .. 'endings',          -- sorted set: endings with such waiters, by when one was last taken
   permits = prefix .. 'pace:',            -- + connection; string, expiring: when the rate limit is next free
+  watch = prefix .. 'watch:',             -- + connection:topic; hash, expiring: who watches it, and their cursor
 
   -- The rules of admission, for as long as a config or an operator has them.
   rules = prefix .. 'rules',              -- hash: 'connection:' or 'limit:' + name -> its rule, as JSON; 'version'
