@@ -1,8 +1,8 @@
 """Checks what a producer hands in, and stores it only if all of it is good."""
 
 import hashlib
+import os
 import re
-import secrets
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -34,12 +34,12 @@ OWN_ID = re.compile(f"[0-9a-f]{{{2 * _ID_BYTES}}}")
 # A sensor whose file never comes must end, or nobody hears of it and its schedule skips every later time.
 _SENSORS_DEADLINE = 7 * 24 * 3600
 
-# The three that are left out have another shape in a record.
-_COPIED_OPTIONS = [
-    (field.name, field.default, field.type in (Milliseconds, Milliseconds | None))
+# Those that are left out have another shape in a record, or another default.
+_COPIED_OPTIONS = {
+    field.name: (field.default, field.type in (Milliseconds, Milliseconds | None))
     for field in msgspec.structs.fields(StoredOptions)
-    if field.name in Options.model_fields.keys() - {"retry_on", "after", "when"}
-]
+    if field.name in Options.model_fields.keys() - {"retry_on", "retry_delay", "after", "when"}
+}
 
 
 class Intake:
@@ -83,14 +83,15 @@ class Intake:
         shared = read_options(options)
         if isinstance(items, Mapping | str) or not isinstance(items, Iterable):
             raise InvalidSpec("submit_many takes a list of specs. For one spec, use submit.")
-        jobs = []
+        jobs, like = [], None
         for place, item in enumerate(items):
             try:
                 if has_own_options(item):
                     own = read_options(item_options(item, options))
                     jobs.append(self._prepare(connection, item["spec"], own))
                 else:
-                    jobs.append(self._prepare(connection, item, shared))
+                    jobs.append(self._prepare(connection, item, shared, like))
+                    like = like or jobs[-1][0]
             except (InvalidSpec, InvalidOption) as error:
                 raise type(error)(f"item {place}: {error}") from None
         self._check_keys(connection, {place: job for place, (job, _) in enumerate(jobs) if job.key})
@@ -157,12 +158,17 @@ class Intake:
         if self._is_caller:
             self._store.jobs.set_caller(job_ids, Caller.this_process().as_json())
 
-    def _prepare(self, connection: str, spec: Json, options: Options) -> Entry:
+    def _prepare(self, connection: str, spec: Json, options: Options, like: NewJob | None = None) -> Entry:
+        """`like` is a job that was just prepared with the same options."""
         specs = check_job(self._connections.backend, connection, spec, options)
-        job = _new_job(connection, options)
-        job.on_end, job.only_asks = self._on_end(options), isinstance(spec, NoSpec)
-        if self._is_caller:
-            job.caller = Caller.this_process().as_json()
+        if like:
+            job = msgspec.structs.replace(like, id=_new_id())
+        else:
+            job = _new_job(connection, options)
+            job.on_end = self._on_end(options)
+            if self._is_caller:
+                job.caller = Caller.this_process().as_json()
+        job.only_asks = isinstance(spec, NoSpec)
         if options.key:
             job.digest = digest_of(specs[0] if len(specs) == 1 else b"[%b]" % b",".join(specs))
         return job, specs
@@ -232,22 +238,26 @@ def _slices(connection: str, options: Options) -> list[Slice] | None:
     ]
 
 
+def _new_id() -> str:
+    return os.urandom(_ID_BYTES).hex()
+
+
 def _new_job(connection: str, options: Options) -> NewJob:
     job = NewJob(
-        secrets.token_hex(_ID_BYTES),
+        _new_id(),
         key=options.key,
         delay=milliseconds(options.delay),
         rerun=options.on_existing == "rerun",
         slices=_slices(connection, options),
         traceparent=current_traceparent(),
     )
-    for name, default, is_duration in _COPIED_OPTIONS:
+    for name in _COPIED_OPTIONS.keys() & options.model_fields_set:
+        default, is_duration = _COPIED_OPTIONS[name]
         if (value := getattr(options, name)) != default:  # Scripts expect a default to be left out.
             setattr(job, name, milliseconds(value) if is_duration else value)
     if options.poke_interval and not options.deadline:
         job.deadline = job.delay + milliseconds(_SENSORS_DEADLINE)
-    if not options.retries:
-        job.retry_delay = 0
+    job.retry_delay = milliseconds(options.retry_delay) if options.retries else 0
     if options.retry_on != "any":
         job.retry_on = options.retry_on if isinstance(options.retry_on, list) else [options.retry_on]
     if options.labels:

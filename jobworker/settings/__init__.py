@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import timedelta
+from functools import cache
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Self
 from urllib.parse import urlsplit
@@ -103,6 +104,12 @@ ConfigPath = Annotated[Path, AfterValidator(_beside_the_config)]
 """A path that is relative to the config's folder."""
 
 
+@cache
+def _keys_of(table: "type[Table]") -> list[str]:
+    fields = table.model_fields.items()
+    return [field.alias or name for name, field in fields if name not in table.keys_left_out]
+
+
 class Table(BaseModel):
     """A group of settings that refuses keys it does not know."""
 
@@ -121,13 +128,8 @@ class Table(BaseModel):
     @classmethod
     def _known_keys_only(cls, values: Any) -> Any:
         if isinstance(values, Mapping):
-            known = [
-                field.alias or name
-                for name, field in cls.model_fields.items()
-                if name not in cls.keys_left_out
-            ]
             for key in values:
-                if key not in known:
+                if key not in (known := _keys_of(cls)):
                     raise ValueError(f"unknown key {key!r}. {suggest(str(key), known)}")
         return values
 

@@ -12,7 +12,7 @@ from jobworker.errors import InvalidSpec
 MAX_SPEC_BYTES = 1024 * 1024
 MAX_SPEC_DEPTH = 64
 
-_CONTAINERS = (dict, list, tuple)
+_SEQUENCES = (list, tuple)
 _TOO_LARGE = "the spec is over 1 MiB. Keep large data in storage, and pass its path"
 
 
@@ -50,19 +50,18 @@ def _measure(value: Any, depth: int, room: int) -> int:
 
     Stopping when room runs out keeps this quick where one list is referred to a billion times.
     """
-    if value is None or isinstance(value, int):
+    named = isinstance(value, dict)
+    if not (named or isinstance(value, _SEQUENCES)):
+        if isinstance(value, float):
+            if not math.isfinite(value):
+                raise _Unfit(f"is {value}, which JSON cannot hold")
+        elif not (value is None or isinstance(value, int)):
+            raise _Unfit(f"is a {type(value).__name__}, which JSON cannot hold. Write it as text or a number")
         return room - 1
-    if isinstance(value, float):
-        if not math.isfinite(value):
-            raise _Unfit(f"is {value}, which JSON cannot hold")
-        return room - 1
-    if not isinstance(value, _CONTAINERS):
-        raise _Unfit(f"is a {type(value).__name__}, which JSON cannot hold. Write it as text or a number")
     if depth > MAX_SPEC_DEPTH:
         raise InvalidSpec(f"the spec is over {MAX_SPEC_DEPTH} levels deep, or contains itself. Flatten it")
 
-    named = isinstance(value, dict)
-    for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+    for key, item in value.items() if named else enumerate(value):
         if named and not isinstance(key, str):
             raise _Unfit(f"has the key {key!r}, but JSON's keys are text. Quote it")
         try:

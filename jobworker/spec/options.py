@@ -118,8 +118,8 @@ class Options(Table):
         """Refuse an option that does nothing without another. `retries=0` and `after=[]` count as meant."""
         if self.when != "succeeded" and self.after is None:
             raise InvalidOption("when needs after, or the job would start at once. Name the jobs to wait for")
-        if "retries" not in self.model_fields_set:
-            for name in sorted(self.model_fields_set & _RETRY_POLICY):
+        if (given := self.model_fields_set) and "retries" not in given:
+            for name in sorted(given & _RETRY_POLICY):
                 if getattr(self, name) != Options.model_fields[name].default:
                     raise InvalidOption(f"{name} does nothing without retries. Say how many")
 

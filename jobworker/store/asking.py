@@ -1,6 +1,6 @@
 """Who asks for the changes that are being made. Each script that writes is told, and stores it with them."""
 
-import secrets
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -20,7 +20,7 @@ def acting_as(by: str | None, **action: Any) -> Iterator[None]:
     """With the fields of an `Action`, what is changed meanwhile also goes into the audit trail."""
     arguments = {"by": by} if by else {}
     if action:
-        entry = Action(request=secrets.token_hex(8), by=by, **action)
+        entry = Action(request=os.urandom(8).hex(), by=by, **action)
         arguments |= {"action": msgspec.json.encode(entry).decode(), "subject": entry.subject}
     reset = asking.set(arguments)
     try:

@@ -2,7 +2,8 @@
 
 A script calls `lib.leases.is_live(...)` for the function that `lua/lib/leases.lua` defines as `M.is_live`.
 It is sent with each module that it names in this way, and with those that they name in turn. Redis keeps
-nothing from one call to the next, so a module is run only when the call first uses it.
+nothing from one call to the next, so a module is run, and each of its functions is made, only when the call
+first uses it.
 """
 
 import re
@@ -25,6 +26,10 @@ PRELUDE = ("lib/base", "lib/batch", "lib/guard")
 PLACE = re.compile(r"""(?:@?user_script|\[string "[^"]*"\]):(\d+):""")
 """How Redis, or fakeredis, names a line of the script."""
 
+# A pattern that starts with plain text is found ten times sooner than one that starts with \b.
+_KEY, _MODULE = (re.compile(rf"{table}(?<!\w{table})\.(\w+)") for table in ("key", "lib"))
+_FUNCTION = re.compile(r"^(function M\.(\w+)\(.*\)\n(?:.*\n)*?end)$", re.MULTILINE)
+
 
 class Part(NamedTuple):
     text: str
@@ -39,7 +44,12 @@ def read(name: str) -> str:
 def assemble(script: str, access: Access) -> str:
     """Each `key.job` is written out, since a table of all keys would add a quarter to a short script."""
     keys = dict(re.findall(r"^  (\w+) = (prefix \.\. '.*?')", read("lib/keys"), re.MULTILINE))
-    return re.sub(r"\bkey\.(\w+)", lambda use: f"({keys[use[1]]})", join(_parts(script, access)))
+
+    def written_out(use: re.Match[str]) -> str:
+        """Without parentheses, Lua joins the key and what follows it in one step."""
+        return keys[use[1]] if use.string.startswith(" ..", use.end()) else f"({keys[use[1]]})"
+
+    return _KEY.sub(written_out, join(_parts(script, access)))
 
 
 def locate(script: str, access: Access, message: str) -> str:
@@ -74,7 +84,7 @@ def _modules_named(text: str) -> dict[str, Part]:
     modules: dict[str, Part] = {}
     texts = [text]
     while texts:
-        for name in re.findall(r"\blib\.(\w+)", texts.pop()):
+        for name in _MODULE.findall(texts.pop()):
             if name not in modules:
                 modules[name] = _module(name)
                 texts.append(modules[name].text)
@@ -93,10 +103,24 @@ def _library(modules: dict[str, Part]) -> list[Part]:
     for name, module in modules.items():
         parts += [
             Part(f"if name == '{name}' then local M = {{}}; lib.{name} = M"),
-            module,
+            *_with_lazy_functions(module),
             Part(f"return lib.{name} end"),
         ]
     return [*parts, Part("end})")]
+
+
+@cache
+def _with_lazy_functions(module: Part) -> list[Part]:
+    """The module without its `M.` functions, and then only those. In both, each line keeps its number."""
+    rest, *pieces = _FUNCTION.split(module.text)
+    if not pieces:
+        return [module]
+    functions = "\n" * rest.count("\n")
+    for function, name, following in zip(pieces[::3], pieces[1::3], pieces[2::3], strict=True):
+        rest += "\n" * function.count("\n") + following
+        functions += f"if name == '{name}' then {function} return M.{name} end" + "\n" * following.count("\n")
+    begin, end = Part("setmetatable(M, {__index = function(_, name)"), Part("end})")
+    return [Part(rest, module.file), begin, Part(functions, module.file), end]
 
 
 def _first_refused(text: str, access: Access) -> Part:

@@ -70,8 +70,8 @@ class RecordingIntake(Intake):
         self._prepared: dict[int, tuple[NewJob, Submitted]] = {}
         self._lock = lock
 
-    def _prepare(self, connection: str, spec: Json, options: Options) -> Entry:
-        job, specs = super()._prepare(connection, spec, options)
+    def _prepare(self, connection: str, spec: Json, options: Options, like: NewJob | None = None) -> Entry:
+        job, specs = super()._prepare(connection, spec, options, like)
         self._prepared[id(job)] = job, Submitted(job.id, connection, deepcopy(spec), options)
         return job, specs
 

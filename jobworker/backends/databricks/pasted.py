@@ -19,10 +19,9 @@ def check_not_pasted(spec: Json) -> None:
             "job_id runs the saved job as the workspace has it, and Databricks would ignore settings. "
             "Remove settings, or submit what it holds as a spec of its own"
         )
-    additions = {
-        key: value for key, value in (spec.get(ADDITIONS_KEY) or {}).items() if key not in _TEMPLATES
-    }
-    if found := _BUNDLE_REFERENCE.search(msgspec.json.encode(spec | {ADDITIONS_KEY: additions})):
+    if additions := spec.get(ADDITIONS_KEY):
+        spec = spec | {ADDITIONS_KEY: {key: each for key, each in additions.items() if key not in _TEMPLATES}}
+    if found := _BUNDLE_REFERENCE.search(msgspec.json.encode(spec)):
         raise InvalidSpec(
             f"{found[0][:200].decode()} would be sent as written, since only a bundle's deployment fills it "
             "in. Write the value, or deploy the bundle and run its job by job_id"

@@ -12,11 +12,11 @@ call('SADD', key.connections, args.connection)
 local order = math.max(now_us, tonumber(call('GET', key.order) or 0))
 
 local function store_specs(job, specs)
-  for number, spec in ipairs(specs) do
-    lib.slices.set_spec(job.id, number - 1, text_in(spec))
+  for number = 1, #specs do
+    lib.slices.set_spec(job.id, number - 1, text_in(specs[number]))
   end
-  for _, slice in ipairs(job.slices or {}) do
-    call('SADD', key.connections, slice.connection)
+  for number = 1, job.slices and #job.slices or 0 do
+    call('SADD', key.connections, job.slices[number].connection)
     job.home = args.connection
   end
 end
@@ -30,7 +30,9 @@ local function store_new(job, specs, delay, on_end)
   order = order + 1
   job.connection, job.order, job.created_at = args.connection, digits(order), now
   job.sequence, job.attempt = 0, 0
-  job.deadline_at = job.deadline and now + job.deadline
+  if job.deadline then
+    job.deadline_at = now + job.deadline
+  end
   if job.after then
     store_after(job.id, job)
   end
@@ -38,15 +40,18 @@ local function store_new(job, specs, delay, on_end)
   store_specs(job, specs)
   if job.item then
     set_string(key.item .. job.id, job.item)
+    job.item = nil
   elseif job.for_each then
     call('HSET', key.for_each .. job.id, 'source', job.for_each)
+    job.for_each = nil
   end
-  job.item, job.for_each = nil, nil
   if job.warn_after then
     lib.late.start_late_timer(job)
   end
   add_member(key.ids, '0', job.id)
-  lib.jobs.each_label(job, function(label) add_member(label, job.order, job.id) end)
+  if job.labels_json then
+    lib.jobs.each_label(job, function(label) add_member(label, job.order, job.id) end)
+  end
   if job.remote_id then
     job.attached, job.attempt = true, 1
     lib.submits.follow_run(job, 0)
@@ -93,18 +98,34 @@ local function run_again(old, job, specs, delay, on_end)
   lib.attempts.retry_by_hand(old, digits(order), delay)
 end
 
+-- One command shows this for the whole call. It is mostly so.
+local function no_id_is_taken()
+  local names = {}
+  for number = 1, #args.jobs do
+    names[number] = key.job .. args.jobs[number].id
+  end
+  return call('EXISTS', unpack(names)) == 0
+end
+
+local ids_are_new = no_id_is_taken()
+
 -- Returns the record of the job that the entry has made, or found.
 local function create(job, specs)
   local delay, rerun, on_end, waiter = job.delay, job.rerun, job.on_end, args.waiter
-  job.delay, job.rerun, job.on_end = nil, nil, nil -- They are no fields of a record.
-  job.after_delay = job.after and delay
+  if delay or rerun or on_end then
+    job.delay, job.rerun, job.on_end = nil, nil, nil -- They are no fields of a record.
+    job.after_delay = job.after and delay
+  end
   local keyed = job.key and key.keyed .. args.connection .. ':' .. job.key
   local owner = keyed and call('GET', keyed)
   if owner then
     flush_batch() -- It may be an earlier job of this call.
   end
 
-  local old, text = lib.records.load_or_salvage(owner or job.id) -- A damaged job still owns its key.
+  local old, text
+  if owner or not ids_are_new then
+    old, text = lib.records.load_or_salvage(owner or job.id) -- A damaged job still owns its key.
+  end
   local is_repeated_message = old and waiter and lib.waiters.has_waited(old, waiter.task)
   text = args.firing and lib.firings.take_for_time(args.firing, job, old) or text
   if not old then

@@ -5,7 +5,7 @@
 local MOST_LOOKS = 250
 
 function M.add_to_queue(job)
-  add_member(key.queue .. job.connection, 0 - (job.priority or 0), lib.lines.queue_entry(job))
+  add_member(key.queue .. job.connection, digits(0 - (job.priority or 0)), lib.lines.queue_entry(job))
 end
 
 -- Has a job that is ready to start wait for its scheduler, in its line, or in the queue.

@@ -28,7 +28,9 @@ M.STOPS = {
 
 function M.clear(job, fields)
   for _, field in ipairs(fields) do
-    job[field] = nil
+    if job[field] ~= nil then -- Lua would first make room for a field that is not there.
+      job[field] = nil
+    end
   end
 end
 

@@ -23,7 +23,11 @@ end
 
 local function flush_batch()
   local strings, members = batch.strings, batch.members
-  batch.open, batch.strings, batch.members = false, {}, {}
+  batch.open = false
+  if not (strings[1] or next(members)) then
+    return
+  end
+  batch.strings, batch.members = {}, {}
   if strings[1] then
     call('MSET', unpack(strings))
   end

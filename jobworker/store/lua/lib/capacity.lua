@@ -24,7 +24,8 @@ end
 function M.next_start(connection)
   local queue, delayed = key.queue .. connection, key.delayed .. connection
   if not lib.rules.rules_of(connection) then
-    return M.free_slots(connection) > 0 and (call('EXISTS', queue) == 1 and now or first_score(delayed)) or nil
+    local time = call('EXISTS', queue) == 1 and now or first_score(delayed)
+    return time and M.free_slots(connection) > 0 and time or nil
   elseif lib.rules.is_rebuilding() then
     return nil
   end

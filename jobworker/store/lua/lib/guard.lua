@@ -14,14 +14,16 @@ local function go_on_when_full()
   call('DEL', NO_KEY)
 end
 
+local noted_format = call('GET', key.format)
+
 -- A store without a format is new. But our heartbeats note the format, so any worker there is an older one.
 local function read_format()
-  return tonumber(call('GET', key.format)) or call('EXISTS', key.workers) == 1 and 1 or FORMAT
+  return tonumber(noted_format) or call('EXISTS', key.workers) == 1 and 1 or FORMAT
 end
 
 -- Marks the store with our format, unless it has one.
 local function note_format()
-  if call('EXISTS', key.format) == 0 then
+  if not noted_format then
     call('SET', key.format, FORMAT)
   end
 end

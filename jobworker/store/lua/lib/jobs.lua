@@ -8,14 +8,19 @@ local function relist(job)
   end
 end
 
+-- cjson prints each number anew, which is slow, and all the jobs of a batch have the same few.
+local function history_entry(job, state, note, by)
+  local rest = (note or by) and ',' .. string.sub(cjson.encode({note or cjson.null, by}), 2) or ']'
+  return '[' .. digits(job.sequence + 1) .. ',"' .. state .. '",' .. digits(now) .. ',' .. digits(job.attempt) .. rest
+end
+
 -- Saves the job in `state`, with its index, its history and its notification.
 function M.change(job, state, note)
   if job.state and not lib.TRANSITIONS[job.state][state] then
     error('a job cannot go from ' .. job.state .. ' to ' .. state, 2)
   end
   local by = args.asked and args.asked.by or lib.ENDED[state] and job.error_kind == 'cancel' and job.stop_by or nil
-  local entry = {job.sequence + 1, state, now, job.attempt, note or by and cjson.null, by}
-  call('RPUSH', key.history .. job.id, cjson.encode(entry))
+  call('RPUSH', key.history .. job.id, history_entry(job, state, note, by))
   if args.asked and job.state then
     lib.audit.note(job)
   end

@@ -52,9 +52,11 @@ local function start(job)
   end
 end
 
-local others_wait = is_past(earlier(first_score(key.due .. lane), lib.capacity.next_start(connection)))
-take_again(key.backoff .. lane, lib.breaker.pop_retries(lane, limit, others_wait))
-limit = math.max(limit, #ids + (others_wait and 1 or 0)) -- Failing jobs never get the only call.
+if is_past(lib.lanes.next_retry(lane)) then
+  local others_wait = is_past(earlier(first_score(key.due .. lane), lib.capacity.next_start(connection)))
+  take_again(key.backoff .. lane, lib.breaker.pop_retries(lane, limit, others_wait))
+  limit = math.max(limit, #ids + (others_wait and 1 or 0)) -- Failing jobs never get the only call.
+end
 take_again(key.due .. lane, pop_due(key.due .. lane, now, limit - #ids))
 
 limit = math.min(limit, #ids + lib.admission.room_for_starts(connection))
