@@ -45,9 +45,11 @@ def _job_or_workflow(client: "Client", word: str) -> str:
 
 
 def get_workflow(client: "Client", word: str) -> "Workflow":
+    from jobworker.operations.verbs.workflow import Workflow
+
     workflows = client.store.workflows
     if found := workflows.read(word) or workflows.find(word):
-        return client.get_workflow(found.id)
+        return Workflow(client, found)
     heads = workflows.newest_first() if len(word) >= SHORTEST_ID else iter(())
     ids = list(islice((head.id for head in heads if head.id.startswith(word)), 2))
     if len(ids) > 1:

@@ -8,7 +8,7 @@ from functools import wraps
 from typing import Any, Concatenate, Self, TypeVar
 
 from jobworker.client.async_job import AsyncJob
-from jobworker.client.async_workflow import AsyncWorkflow, with_items
+from jobworker.client.async_workflow import AsyncWorkflow
 from jobworker.client.client import Client, Page
 from jobworker.client.listener import Listener
 from jobworker.client.threads import P, T, Threads
@@ -129,10 +129,9 @@ class AsyncClient:
 
     submit = _converted(Client.submit, AsyncJob)
     submit_many = _converted(Client.submit_many, _jobs)
-    submit_workflow = _converted(with_items(Client.submit_workflow), AsyncWorkflow)
-    get_workflow = _converted(with_items(Client.get_workflow), AsyncWorkflow)
-    _get_workflow_without_items = _converted(Client.get_workflow, AsyncWorkflow)
-    list_workflows = _converted(with_items(Client.list_workflows), _workflows)
+    submit_workflow = _converted(Client.submit_workflow, AsyncWorkflow)
+    get_workflow = _converted(Client.get_workflow, AsyncWorkflow)
+    list_workflows = _converted(Client.list_workflows, _workflows)
     page_workflows = _converted(Client.page_workflows, _page_of_workflows)
     attach = _converted(Client.attach, AsyncJob)
     get = _converted(Client.get, AsyncJob)

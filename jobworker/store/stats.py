@@ -208,6 +208,11 @@ class Monitor(Subject):
             named.sort(key=attrgetter("name"))
         return stats
 
+    def workers(self) -> list[WorkerStats]:
+        """As `read` gives them, at a cost that does not grow with the connections."""
+        fleet = self._read_stats([], [], get_args(CallOutcome), 0)
+        return sorted(fleet.stats.workers, key=attrgetter("name"))
+
     def heartbeat(self, worker: WorkerStats, lifetime: float) -> None:
         report = msgspec.json.encode(worker).decode()
         self._heartbeat(_id_of(worker), report, lifetime)

@@ -85,6 +85,16 @@ class WorkflowSnapshot(NamedTuple):
     reopened: int
 
 
+class Listed(NamedTuple):
+    """What is known of a workflow before its jobs are read."""
+
+    order: str
+    """Its place in the order of creation."""
+    head: Head
+    state: WorkflowState
+    changed_at: int
+
+
 class Committed(msgspec.Struct):
     id: str
     """Empty if its firing was overtaken."""
@@ -117,10 +127,12 @@ class _Duty(msgspec.Struct):
     left: Literal["make jobs", "stop steps"] | None = None
 
 
-class _Heads(msgspec.Struct):
-    ids: list[str] = []
-    heads: list[Text] = []
-    orders: list[str] = []
+class _Entry(msgspec.Struct):
+    id: str
+    order: str
+    head: Text
+    state: str
+    changed_at: int
 
 
 class Workflows(Subject):
@@ -194,6 +206,10 @@ class Workflows(Subject):
     def read(self, workflow_id: str) -> WorkflowSnapshot | None:
         return self._with_jobs(self._read_workflow(id=workflow_id))
 
+    def states(self, ids: Sequence[str]) -> dict[str, WorkflowState]:
+        """Without those that are gone. None of their jobs is read."""
+        return {id: _state(stored.state) for id in ids if (stored := self._read_workflow(id=id))}
+
     def is_stopping(self, workflow_id: str) -> bool:
         """Whether a cancel or its deadline is stopping it. None of its jobs is read."""
         stored = self._read_workflow(id=workflow_id)
@@ -216,13 +232,15 @@ class Workflows(Subject):
         return next((self.read(each) for each in reversed(owners) if each not in hidden), None)
 
     def newest_first(self, since: int | None = None) -> Iterator[Head]:
-        return (head for _, head in self.in_order(since))
+        return (each.head for each in self.in_order(since))
 
-    def in_order(self, since: int | None = None, before: str | None = None) -> Iterator[tuple[str, Head]]:
-        """Newest first, each with its place in the order of creation."""
-        for workflow_id, order, text in self._listed(since, before):
+    def in_order(self, since: int | None = None, before: str | None = None) -> Iterator[Listed]:
+        """Newest first."""
+        for each in self._entries(since, before):
             try:
-                yield order, _decode(workflow_id, text, Head)
+                yield Listed(
+                    each.order, _decode(each.id, each.head, Head), _state(each.state), each.changed_at
+                )
             except ScriptError as damage:
                 log.error("%s", damage)
 
@@ -235,7 +253,7 @@ class Workflows(Subject):
             return None
 
     def ids(self) -> Iterator[str]:
-        return (workflow_id for workflow_id, _, _ in self._listed(None, None))
+        return (each.id for each in self._entries(None, None))
 
     def inspect(self, workflow_id: str, *, repair: bool) -> bool:
         """Whether its record disagrees with its jobs. `ScriptError` if it cannot be read."""
@@ -276,10 +294,10 @@ class Workflows(Subject):
                     hidden.add(workflow_id)
         return hidden
 
-    def _listed(self, since: int | None, before: str | None) -> Iterator[tuple[str, str, bytes]]:
-        while (page := self._list_workflows(since, before)).orders:
-            yield from zip(page.ids, page.orders, page.heads, strict=True)
-            before = page.orders[-1]
+    def _entries(self, since: int | None, before: str | None) -> Iterator[_Entry]:
+        while page := self._list_workflows(since, before):
+            yield from page
+            before = page[-1].order
 
     def _with_jobs(self, stored: _Stored | None) -> WorkflowSnapshot | None:
         if stored is None:
@@ -294,8 +312,7 @@ class Workflows(Subject):
             after={step.name: step.after for step in steps},
             jobs={step.name: job for step, job in found if job},
             whole=stored.whole,
-            # A damaged state must not pass for an ending.
-            state=next((state for state in get_args(WorkflowState) if state == stored.state), "running"),
+            state=_state(stored.state),
             changed_at=stored.changed_at,
             stop=stored.stop,
             late=stored.late,
@@ -340,7 +357,7 @@ class Workflows(Subject):
     def _read_workflow(self, id: str | None = None, key: str | None = None) -> _Stored | None: ...
 
     @script("workflows/list", "read")
-    def _list_workflows(self, since: int | None = None, before: str | None = None) -> _Heads: ...
+    def _list_workflows(self, since: int | None = None, before: str | None = None) -> list[_Entry]: ...
 
     @script("workflows/inspect")
     def _inspect_workflow(self, id: str, jobs: Sequence[str], repair: bool, is_last: bool) -> bool: ...
@@ -350,6 +367,11 @@ def _to_stop(workflow: WorkflowSnapshot) -> list[str]:
     """The ids of the steps that a cancel or a deadline stops, in an order that lets none of them start."""
     records = sorted((job.record for job in workflow.jobs.values()), key=cancel_rank)
     return [record.id for record in records if record.when != "always"]
+
+
+def _state(stored: str) -> WorkflowState:
+    """A damaged one must not pass for an ending."""
+    return next((state for state in get_args(WorkflowState) if state == stored), "running")
 
 
 def _decode(workflow_id: str, text: bytes, kind: type[T]) -> T:

@@ -113,7 +113,7 @@ class Operations:
     async def unserved(self, jobs: Iterable[AsyncJob]) -> dict[str, str]:
         """By connection: why no worker starts or follows these jobs, whose states may so be out of date."""
         names = sorted({job.connection for job in jobs if not job.state.ended})
-        workers = (await self._client.stats()).workers if names else []
+        workers = await _checks.run(self._client.store.monitor.workers) if names else []
         return {name: found.sentence for name in names if (found := unserved(name, workers))}
 
     def unstoppable(self, jobs: Iterable[AsyncJob]) -> list[str]:
@@ -171,7 +171,7 @@ class Operations:
         return backend.can_repair and job.remote_state not in backend.nothing_to_repair
 
     async def workflow(self, workflow_id: str) -> AsyncWorkflow:
-        workflow = await self._client._get_workflow_without_items(workflow_id)
+        workflow = await self._client.get_workflow(workflow_id)
         if not self._permissions.sees_workflow(workflow):
             raise WorkflowNotFound.named(workflow_id)
         return workflow

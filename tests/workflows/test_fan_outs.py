@@ -477,19 +477,21 @@ def test_a_job_waits_for_a_step_and_not_for_one_of_its_items(kit):
         kit.client.submit("etl", {}, after=flow.jobs["load[0]"])
 
 
-def test_as_dict_and_the_async_client_have_the_items(kit):
+def test_as_dict_and_the_async_client_read_the_items_only_if_asked(kit):
     lists(kit, ["a"])
     flow = run(kit)
-    jobs = json.loads(json.dumps(flow.as_dict()))["jobs"]
+    jobs = json.loads(json.dumps(flow.as_dict(items=True)))["jobs"]
+    assert flow.as_dict()["jobs"] == {step: jobs[step] for step in flow.steps}
     assert jobs["load"]["item_counts"] == {"succeeded": 1}
     assert (jobs["load[0]"]["item_of"], jobs["list"]["item_counts"]) == (jobs["load"]["id"], None)
 
     async def read():
         async with AsyncClient() as client:
             found = await client.get_workflow(flow.id)
-            return found.jobs["load[0]"].id, [job.id for job in await found.steps["load"].items()]
+            assert (await found.as_dict(items=True))["jobs"] == jobs
+            return list(found.jobs), [job.id for job in await found.steps["load"].items()]
 
-    assert asyncio.run(read()) == (jobs["load[0]"]["id"], [jobs["load[0]"]["id"]])
+    assert asyncio.run(read()) == (list(flow.steps), [jobs["load[0]"]["id"]])
 
 
 @pytest.mark.slow
@@ -515,5 +517,6 @@ def test_run_with_the_same_key_resumes_only_the_failed_item_of_real_commands(fol
     assert "1 of 2 items did not succeed" in folder.run("run", "night.yaml", "--key", "k", status=1).stdout
     (folder.folder / "mended").touch()
     flow = json.loads(folder.run("run", "night.yaml", "--key", "k", "--json").stdout)
-    assert flow["jobs"]["load[1]"]["attempt"] == 2
+    items = folder.run("workflow", "items", flow["id"], "load", "--json").stdout.splitlines()
+    assert {item["step"]: item["attempt"] for item in map(json.loads, items)} == {"load[0]": 1, "load[1]": 2}
     assert (folder.folder / "starts").read_text() == "a\nb c\nb c\n"

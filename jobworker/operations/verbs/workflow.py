@@ -13,7 +13,7 @@ from jobworker.operations.verbs.job import Job, JobContext, as_dicts, stop_probl
 from jobworker.operations.verbs.waiting import Countdown, Watch, follow
 from jobworker.spec.options import read_options
 from jobworker.store import Store
-from jobworker.store.workflows import WorkflowSnapshot, WorkflowState
+from jobworker.store.workflows import Listed, WorkflowSnapshot, WorkflowState
 
 _RECORDS_A_PAGE = 10_000
 _Seen = Annotated[
@@ -123,8 +123,8 @@ class Workflow(WorkflowView):
             for name, job in [(step, own), *((str(item.step), item) for item in own.items())]
         }
 
-    def as_dict(self, *, items: bool = True) -> Json:
-        """Its attributes and its `jobs`, or only its `steps`, in the types of JSON."""
+    def as_dict(self, *, items: bool = False) -> Json:
+        """Its attributes and its steps' jobs, in the types of JSON. With `items`, those of fan-outs too."""
         shown = self.jobs if items else self.steps
         names = {job.id: name for name, job in shown.items()}  # A damaged record may lack its step's name.
         jobs = {names[job["id"]]: job for job in as_dicts(shown.values())}
@@ -243,14 +243,18 @@ def _search(
         )
     wanted = read_options({"labels": filters.get("labels")}).labels or {}
     since, until, ended_since = times_of(filters, store.listing.now)
-    for order, head in store.workflows.in_order(since, upper_bound(until, cursor)):
-        named = name in (None, head.name) and key in (None, head.key)
-        found = store.workflows.readable(head.id) if named and wanted.items() <= head.labels.items() else None
-        matches = (
-            found and state in (None, found.state) and (ended_since is None or _ended(found, ended_since))
+
+    def stands_so(workflow: Listed | WorkflowSnapshot) -> bool:
+        has_ended = ended_since is None or (
+            workflow.state != "running" and workflow.changed_at >= ended_since
         )
-        yield order, 1 + len(found.jobs) if found else 1, found if matches else None
+        return state in (None, workflow.state) and has_ended
 
-
-def _ended(workflow: WorkflowSnapshot, since: int) -> bool:
-    return workflow.state != "running" and workflow.changed_at >= since
+    for listed in store.workflows.in_order(since, upper_bound(until, cursor)):
+        head = listed.head
+        named = (
+            name in (None, head.name) and key in (None, head.key) and wanted.items() <= head.labels.items()
+        )
+        found = store.workflows.readable(head.id) if named and stands_so(listed) else None
+        # It may have moved on since it was listed.
+        yield listed.order, 1 + len(found.jobs) if found else 1, found if found and stands_so(found) else None

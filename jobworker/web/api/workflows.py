@@ -23,8 +23,7 @@ async def submit_workflow(request: Request, allowed: Allowed, body: models.NewWo
     workflow = await allowed.submit_workflow(
         body.definition, body.params, key=body.key, labels=body.labels, after=body.after
     )
-    reply = await workflow.as_dict(items=False)
-    return submitted(request, reply, API + workflow_path(workflow.id), workflow.is_new)
+    return submitted(request, await workflow.as_dict(), API + workflow_path(workflow.id), workflow.is_new)
 
 
 @router.get("", response_model=models.WorkflowPage)
