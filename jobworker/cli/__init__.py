@@ -1,11 +1,13 @@
 """The command line. Commands import what they need when they run, so that `--help` starts fast."""
 
+import copy
 import io
 import os
 import sys
 from typing import Annotated, Any
 
 import typer
+from typer.models import CommandInfo
 
 from jobworker.cli import (
     controls,
@@ -88,12 +90,30 @@ def exit_status(error: JobworkerError) -> int:
     return 3 if isinstance(error, StoreUnavailable | ServiceError) else 1
 
 
+def _with_only(whole: typer.Typer, name: str = "") -> typer.Typer | None:
+    """A copy that has this command alone, if it has it. Typer builds every command before it runs one."""
+    part = copy.copy(whole)
+    part.registered_commands = [each for each in whole.registered_commands if _name_of(each) == name]
+    part.registered_groups = []
+    for group in map(copy.copy, whole.registered_groups):
+        if not isinstance(group.name, str) and group.typer_instance:  # Its commands stand at this level.
+            group.typer_instance = _with_only(group.typer_instance, name)
+        elif group.name != name:
+            continue
+        part.registered_groups += [group] if group.typer_instance else []
+    return part if part.registered_commands or part.registered_groups else None
+
+
+def _name_of(command: CommandInfo) -> str:
+    return command.name or getattr(command.callback, "__name__", "").replace("_", "-")
+
+
 def main(command_line: typer.Typer) -> None:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace", line_buffering=True)
     try:
         with receiving(lambda header: os.environ.get(header.upper())):
-            command_line(prog_name="jobworker")
+            (_with_only(command_line, *sys.argv[1:2]) or command_line)(prog_name="jobworker")
     except JobworkerError as error:
         tell(f"error: {error}")
         sys.exit(exit_status(error))

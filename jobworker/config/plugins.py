@@ -5,7 +5,7 @@ import re
 import sys
 from functools import cache
 from importlib.machinery import PathFinder
-from importlib.metadata import EntryPoints, entry_points
+from importlib.metadata import EntryPoint, EntryPoints, entry_points
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -36,20 +36,21 @@ def names(group: Group) -> list[str]:
     return sorted({*_packaged(group), *(presets.names() if group == "backends" else ())})
 
 
-def _packaged(group: Group) -> set[str]:
-    return _installed().select(group=f"jobworker.{group}").names
+def _packaged(group: Group) -> dict[str, EntryPoint]:
+    """Of two with one name, the first on the path counts."""
+    return {point.name: point for point in reversed(_installed()) if point.group == f"jobworker.{group}"}
 
 
 def load(group: Group, name: str) -> Any:
     """The class that is installed under this name, or that it names."""
     if ":" in name or ("." in name and name not in names(group)):
         return _own_class(group, name)
-    if name not in names(group):
-        raise ConfigError(f"no kind {name!r}. {suggest(name, names(group))}")
-    if name not in _packaged(group):  # A plugin that has a preset's name keeps it.
+    if not (point := _packaged(group).get(name)):  # A plugin that has a preset's name keeps it.
+        if name not in names(group):
+            raise ConfigError(f"no kind {name!r}. {suggest(name, names(group))}")
         return presets.backend(name, load(group, "http"))
     try:
-        return _installed().select(group=f"jobworker.{group}")[name].load()
+        return point.load()
     except (Exception, SystemExit) as error:  # importing runs the plugin's own code
         raise ConfigError(f"the plugin for {name!r} does not load: {error!r}. Install it again.") from error
 

@@ -8,9 +8,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 
-from dotenv.main import resolve_variables
-from dotenv.parser import parse_stream
-
 from jobworker.errors import ConfigError
 from jobworker.settings.text_files import read_text
 
@@ -82,6 +79,11 @@ def _read(path: Path) -> str:
 
 
 def _parse(path: Path, text: str) -> dict[str, str]:
+    if not text:  # Most folders have no such file, and every command would wait for these imports.
+        return {}
+    from dotenv.main import resolve_variables
+    from dotenv.parser import parse_stream
+
     pairs = []
     for binding in parse_stream(io.StringIO(text)):
         if binding.error or (binding.value or "").startswith(("\u201c", "\u2018")):
