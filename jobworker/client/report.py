@@ -198,6 +198,7 @@ def make_report(
     """Reads a page at a time and keeps only sums, so memory does not grow with the number of jobs."""
     groups, total, now = _Groups(by), Row(), store.listing.now()
     query = query_of(filters, lambda: now)
+    query.records_only = True
     since, until, ended_since = times_of(filters, lambda: now)
     until = now + 1 if until is None else min(until, now + 1)
     periods = None if every is None else _Periods(every, since, until)

@@ -8,6 +8,7 @@ from bisect import bisect_left
 from collections import deque
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta, timezone
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim, CronSimError
@@ -83,7 +84,7 @@ def next_change(zone: ZoneInfo, seconds: range) -> int:
     return seconds.start + bisect_left(seconds, True, key=lambda each: offset(each) != offset(seconds.start))
 
 
-def _seconds_from(fields: list[str], zone: ZoneInfo, start: datetime) -> Iterator[int]:
+def _seconds_from(fields: tuple[str, ...], zone: ZoneInfo, start: datetime) -> Iterator[int]:
     """As in Unix cron, a set time fires once whatever the clocks do, and any other whenever they show it."""
     is_set_time = not any(field.startswith("*") for field in fields[:2])
     face = start.replace(tzinfo=None)
@@ -113,10 +114,11 @@ def _offset_before(local: datetime) -> timezone:
     return timezone(before.utcoffset() or timedelta())
 
 
-def _fields(expression: str) -> list[str]:
+@lru_cache(maxsize=1024)
+def _fields(expression: str) -> tuple[str, ...]:
     """In the narrower form that CronSim reads."""
     fields = _SHORTHANDS.get(expression.lower(), expression).lower().split()
-    return [_plain(field, *kind) for field, kind in zip(fields, _FIELDS, strict=True)]
+    return tuple(_plain(field, *kind) for field, kind in zip(fields, _FIELDS, strict=True))
 
 
 def _plain(field: str, values: range, names: str) -> str:

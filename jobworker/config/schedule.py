@@ -207,8 +207,9 @@ class Schedule(Options):
     def newest(self, wanted: int, after: int, until: int) -> deque[int]:
         """Looks back in growing strides, so that a year's outage is not walked through minute by minute."""
         found: deque[int] = deque()
-        start, span = until, 60_000
-        while len(found) < wanted and start > after:
-            start, span = max(after, until - span), span * 2
-            found = deque(self.between(start, until), maxlen=wanted)
+        span = 60_000
+        while len(found) < wanted and until > after:
+            start = max(after, until - span)
+            found.extendleft(reversed(deque(self.between(start, until), maxlen=wanted - len(found))))
+            until, span = start, span * 2
         return found

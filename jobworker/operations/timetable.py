@@ -6,7 +6,7 @@ claim, since the store gives a time one job however often it is submitted.
 """
 
 import logging
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
@@ -121,6 +121,7 @@ class Timetable:
             for name, each in progress.items()
             if (pause := each.cursor.value.pause) and pause.lasts(now)
         }
+        states = self._states_of([each.cursor.value.last_job for each in progress.values()])
         reports = []
         for name, schedule in tables.schedules.items():
             cursor = progress[name].cursor.value
@@ -143,7 +144,7 @@ class Timetable:
                     next_time=schedule.local(upcoming) if upcoming else None,
                     last_time=schedule.local(cursor.last_time) if cursor.last_time else None,
                     last_job=cursor.last_job,
-                    last_state=self._state_of(cursor.last_job) if cursor.last_job else None,
+                    last_state=states.get(cursor.last_job or ""),
                     note=note,
                     paused=bool(pause),
                     paused_until=schedule.local(pause.until) if pause and pause.until else None,
@@ -181,12 +182,11 @@ class Timetable:
             gaps.describe(recent, schedule),
         )
 
-    def _state_of(self, fired_id: str) -> str | None:
-        [job] = self._store.jobs.read([fired_id])
-        if job:
-            return job.record.outcome
-        workflow = self._store.workflows.readable(fired_id)
-        return workflow.state if workflow else None
+    def _states_of(self, fired: Iterable[str | None]) -> dict[str, str]:
+        """By id, for those of the jobs and workflows that are retained."""
+        ids = list(filter(None, fired))
+        states = {job.record.id: job.record.outcome for job in self._store.jobs.read(ids) if job}
+        return states | self._store.workflows.states([each for each in ids if each not in states])
 
     def _read(self) -> tuple[Tables, Reading]:
         reading = self._store.schedules.read(self._config.schedules)

@@ -70,6 +70,7 @@ class Tokens:
             sorted((admin | config.tokens).items(), key=lambda each: bool(each[1].secret.command))
         )
         self._unreadable: set[str] = set()
+        self.may_block = any(token.secret.command or token.secret.file for token in self._tokens.values())
 
     def log_unreadable(self) -> None:
         """Commands are left until they are needed, since one may hang."""

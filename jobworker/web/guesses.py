@@ -35,7 +35,8 @@ class Guesses:
         A token that an address has had its answer to is no guess, so a program with an old one fills no line.
         """
         address = request.client.host if request.client else ""
-        caller = await self._threads.run(self._tokens.by_secret, secret)
+        find = self._tokens.by_secret
+        caller = await self._threads.run(find, secret) if self._tokens.may_block else find(secret)
         asked = address, sha256(secret.encode(errors="replace")).digest()
         if asked not in self._answered:
             await asyncio.sleep(self._join_line(address, is_wrong=not caller))

@@ -33,7 +33,9 @@ async def submit_job(request: Request, allowed: Allowed, body: models.NewJob) ->
     """Store a job. Give it a `key`, and a call whose reply was lost is safe to repeat."""
     options = body.model_dump(exclude={"connection", "spec"}, exclude_unset=True)
     job = await allowed.submit(body.connection, body.spec, options)
-    return submitted(request, await job.as_dict(), API + job_path(job.id), job.is_new)
+    has_this_spec = job.is_new and not options.get("slices")
+    reply = job._snapshot.as_dict(body.spec) if has_this_spec else await job.as_dict()
+    return submitted(request, reply, API + job_path(job.id), job.is_new)
 
 
 @router.get("", response_model=models.JobPage)

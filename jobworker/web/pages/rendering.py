@@ -51,7 +51,7 @@ def redirect(request: Request, path: str) -> RedirectResponse:
 
 def address(request: Request, path: str, **query: Any) -> str:
     """A page's address, under the prefix that the console is served at."""
-    return str(request.scope.get("root_path", "")) + path + _query_string(query.items())
+    return str(request.scope.get("root_path", "")) + path + (_query_string(query.items()) if query else "")
 
 
 def own_path(path: str) -> str:
@@ -99,8 +99,8 @@ def _as_typed(text: str | None, zone: tzinfo) -> str | None:
 def _printed(value: object) -> object:
     if value is None:
         return ""
-    is_text = isinstance(value, str) and not isinstance(value, Markup)
-    return printable(without_colours(str(value))) if is_text else value
+    is_unsafe = isinstance(value, str) and not (isinstance(value, Markup) or value.isprintable())
+    return printable(without_colours(str(value))) if is_unsafe else value
 
 
 @cache

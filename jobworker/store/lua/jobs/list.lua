@@ -48,8 +48,9 @@ local function shortest_indexes()
   local by_state, size = {}, 0
   for _, connection in ipairs(connections) do
     for _, state in ipairs(query.states) do
-      by_state[#by_state + 1] = key.index .. connection .. ':' .. state
-      size = size + call('ZCARD', by_state[#by_state])
+      local index = key.index .. connection .. ':' .. state
+      local length = call('ZCARD', index)
+      by_state[#by_state + 1], size = length > 0 and index or nil, size + length
     end
   end
   return smallest and smallest <= size and indexes or by_state

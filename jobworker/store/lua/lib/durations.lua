@@ -22,11 +22,15 @@ function M.note_duration(lane, series, since)
   durations[lane], last_writes.durations = counts, write_durations
 end
 
+-- Lua is slow to print a number, and a page of connections has a hundred histograms.
+local bucket_names = {}
+
 -- `fields` is the lane's hash. The sum comes back in seconds.
 function M.read_histogram(fields, series)
   local name, counts = 'took:' .. series .. ':', {}
   for bucket = 1, #lib.DURATION_BOUNDS + 1 do
-    counts[bucket] = tonumber(fields[name .. (lib.DURATION_BOUNDS[bucket] or '+Inf')]) or 0
+    bucket_names[bucket] = bucket_names[bucket] or tostring(lib.DURATION_BOUNDS[bucket] or '+Inf')
+    counts[bucket] = tonumber(fields[name .. bucket_names[bucket]]) or 0
   end
   return {counts = counts, sum = (tonumber(fields[name .. 'sum']) or 0) / 1000}
 end

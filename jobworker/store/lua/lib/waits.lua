@@ -47,10 +47,17 @@ local function wait_of(job)
   return wait
 end
 
+-- On a connection without rules, all jobs wait for the same.
+local common_waits = {}
+
 -- Adds the job's wait to `waits`, if it is queued. An error in its labels must not fail the reading.
 function M.note_wait(waits, job)
   if job.state == 'queued' and not job.damaged then
-    local known, wait = pcall(wait_of, job)
+    local known, wait = true, common_waits[job.connection]
+    if not wait then
+      known, wait = pcall(wait_of, job)
+      common_waits[job.connection] = known and not lib.rules.rules_of(job.connection) and wait or nil
+    end
     waits[job.id] = known and wait or nil
   end
 end
