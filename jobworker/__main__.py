@@ -38,9 +38,11 @@ def _postpone_collection() -> None:
     """Imports make no garbage. A command that runs on is collected as usual after its first time."""
     usual = gc.get_threshold()
 
-    def resume(*_: object) -> None:
-        gc.set_threshold(*usual)
-        gc.callbacks.remove(resume)
+    def resume(phase: str, _: object) -> None:
+        if phase == "stop":
+            gc.freeze()  # What is left is mostly modules, which each full collection would walk again.
+            gc.set_threshold(*usual)
+            gc.callbacks.remove(resume)
 
     gc.callbacks.append(resume)
     gc.set_threshold(_OBJECTS_OF_A_START)
