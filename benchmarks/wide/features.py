@@ -63,11 +63,19 @@ def _verb(name: str, prepare: Callable[[World], None]) -> Feature:
     )
 
 
+def _workflow_verb(name: str, prepare: Callable[[World], None]) -> Feature:
+    request = f"POST /workflows/{{w.workflow}}/{name}"
+    get = lambda c, w: c.get_workflow(w.workflow)  # noqa: E731
+    words = f"{name} a workflow", get, f"workflow {name} {{w.workflow}}", request, request, name
+    return Feature(*words, records=lambda w: w.size.steps + w.size.batch, prepare=prepare)
+
+
 # fmt: off
 FEATURES = [
     Feature("status", lambda c, w: c.get(w.job), "status {w.job}", "GET /jobs/{w.job}", "GET /jobs/{w.job}",
             then="as_dict"),
     Feature("result", lambda c, w: c.get(w.job), "wait {w.job}", "GET /jobs/{w.job}/outputs", then="result"),
+    Feature("wait for many", None, "wait --state succeeded", records=lambda w: w.size.jobs // 20),
     Feature("logs", lambda c, w: c.get(w.logged), "logs {w.logged}", "GET /jobs/{w.logged}/logs",
             "GET /jobs/{w.logged}/log", then="logs", records=lambda w: w.size.log_bytes // 1000),
     Feature("list", lambda c, w: c.list(limit=w.size.page), "list --limit {w.size.page}",
@@ -114,6 +122,10 @@ FEATURES = [
     Feature("retry many", lambda c, w: c.retry_many(labels={"batch": "1"}), "retry --label batch=1 --yes",
             "POST /jobs/retry", "POST /selection/retry", body=lambda w: {"ids": w.ids}, form=_selection,
             records=_batch, prepare=World.cancel_the_batch),
+    _workflow_verb("cancel", World.reopen_the_workflow),
+    _workflow_verb("retry", World.cancel_the_workflow),
+    Feature("fire", lambda c, w: c.fire("n0"), "fire n0", "POST /schedules/n0/fire",
+            "POST /schedules/n0/fire"),
     Feature("submit", lambda c, w: c.submit(HELD, w.one_spec), "submit held spec.json", "POST /jobs",
             body=lambda w: {"connection": HELD, "spec": w.one_spec}),
     Feature("submit many", lambda c, w: c.submit_many(HELD, [w.spec] * w.size.batch),

@@ -83,9 +83,8 @@ class World(Fleet):
         for _ in range(size.steps - 1):
             client.submit_workflow(self._definition(5, 10))
         workflow = client.submit_workflow(self.definition)
-        self.workflow, step = workflow.id, workflow.steps["each"]
-        self.step = step.id
-        self.until("the items", lambda: step.refresh().item_counts == {"queued": size.batch})
+        self.workflow, self.step = workflow.id, workflow.steps["each"].id
+        self._await_items()
         self.until("the AOF's rewrite", lambda: not self.redis.info("persistence")["aof_rewrite_in_progress"])
 
     def queue_a_job(self) -> None:
@@ -102,6 +101,16 @@ class World(Fleet):
 
     def cancel_the_batch(self) -> None:
         self.client.cancel_many(self.client.get_many(self.ids))
+
+    def cancel_the_workflow(self) -> None:
+        self.client.get_workflow(self.workflow).cancel().wait(60)
+
+    def reopen_the_workflow(self) -> None:
+        self.client.get_workflow(self.workflow).cancel().wait(60).retry()
+        self._await_items()
+
+    def _await_items(self) -> None:
+        self.until("the items", lambda: self.client.get(self.step).item_counts == {"queued": self.size.batch})
 
     def _definition(self, steps: int, items: int) -> Json:
         """Each step runs after two earlier ones. The first waits, and one has a fan-out."""

@@ -11,6 +11,7 @@ import pytest
 import requests
 import typer
 
+from jobworker import cli
 from jobworker.__main__ import command_line
 from jobworker.demo.tables import toml_table
 from jobworker.simulators.service import FOREVER, Plan
@@ -316,6 +317,12 @@ def test_help_and_status_import_no_heavy_library_that_they_can_do_without(shell,
     }
     assert imported("--help") & {*heavy, "redis", "requests", "pydantic", "typer"} == {"typer"}
     assert imported("status", job_id) & {*heavy, "redis", "requests", "urllib3"} == {"redis"}
+
+
+def test_every_command_is_found_by_its_name(shell):
+    for name in typer.main.get_command(command_line()).commands:
+        assert list(typer.main.get_command(cli._with_only(command_line(), name)).commands) == [name]
+    assert "Did you mean 'backfill'" in shell.run("backfil", status=2).stderr
 
 
 def test_every_example_in_the_help_parses(shell):

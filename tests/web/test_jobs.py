@@ -9,6 +9,7 @@ from jobworker.job import OptionValues
 from jobworker.operations.intake import Intake
 from jobworker.simulators.service import FOREVER, Plan
 from jobworker.store.jobs import NewWaiter
+from jobworker.store.scripts import Scripts
 from tests.support.waiting import eventually
 from tests.web.replies import ids, problem
 
@@ -111,6 +112,21 @@ def test_a_page_of_large_specs_is_cut_short_and_loses_no_job(rig, site):
     assert len(first.content) < 8 * 1024 * 1024
     rest = site.get(f"{JOBS}?cursor={first.json()['next']}")
     assert ids(first) + ids(rest) == [job.id for job in reversed(jobs)]
+
+
+def test_a_page_takes_no_call_for_each_job(rig, site, monkeypatch):
+    specs = [{"job_id": number} for number in range(1, 61)]
+    rig.client.submit_many("etl", specs)
+    calls, run = [], Scripts.run
+    monkeypatch.setattr(Scripts, "run", lambda *arguments: calls.append(1) or run(*arguments))
+    assert [job["spec"] for job in site.get(JOBS).json()["jobs"]] == specs[::-1]
+    assert len(calls) == 2
+
+
+@pytest.mark.parametrize("options", [{}, {"slices": [{"spec": {"job_id": 7}, "wait": 60}, {}]}])
+def test_a_submit_answers_with_the_job_as_it_is_stored(site, options):
+    made = site.post(JOBS, NEW | options).json()
+    assert made == site.get(f"{JOBS}/{made['id']}").json() == site.get(JOBS).json()["jobs"][0]
 
 
 def test_damaged_jobs_do_not_spoil_the_list(rig, site, caplog):
