@@ -103,11 +103,9 @@ class Polls(Subject):
             calls = None
 
     def hasten(self, connection: str, remote_ids: Sequence[str]) -> None:
-        # In this order, a job that starts to run meanwhile is not missed.
-        for state in (State.STARTING, State.RUNNING):
-            before = None
-            while before := self._hasten_polls(connection, remote_ids, state, before):
-                pass
+        place = None
+        while place := self._hasten_polls(connection, remote_ids, place):
+            pass
 
     @script("poll/hold_watch")
     def hold_watch(
@@ -141,9 +139,9 @@ class Polls(Subject):
 
     @script("poll/hasten_polls")
     def _hasten_polls(
-        self, connection: str, remote_ids: Sequence[str], state: State, before: str | None = None
-    ) -> str | None:
-        """Returns the `before` of the next page, if there is one."""
+        self, connection: str, remote_ids: Sequence[str], place: dict[str, str] | None
+    ) -> dict[str, str] | None:
+        """Returns the `place` of the next page, if there is one."""
 
     @script("poll/commit_polls")
     def _commit_polls(

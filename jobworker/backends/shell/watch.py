@@ -15,7 +15,6 @@ log = logging.getLogger(__name__)
 # A hint is lost on a job that is still being submitted, or is being polled. So it is repeated, ever more
 # slowly, until a poll has seen the ending.
 _FIRST_REPEAT, _LAST_REPEAT = 0.004, 2.0
-_GATHER = 0.0005
 
 
 class Watch:
@@ -79,7 +78,7 @@ class Watch:
             while True:
                 for run_id, reading in readings_in(shell.read_until(b"\n", deadline) + b"\n").items():
                     self._unseen[run_id] = time.monotonic(), reading
-                deadline = min(deadline, time.monotonic() + _GATHER)
+                deadline = 0  # Only what has come already.
 
     def _hint(self) -> None:
         unseen, cutoff = self._unseen.copy(), time.monotonic() - _LAST_REPEAT
