@@ -76,7 +76,11 @@ lint: .venv/.dev
 	shellcheck jobworker/backends/*/*.sh
 	$(BIN)/mypy --strict
 
-bench bench-quick: .venv/.bench .tools/airflow/.installed
+PEERS := .tools/airflow/.installed .tools/dagster/.installed .tools/prefect/.installed
+
+# Debian keeps Postgres' programs off the PATH.
+bench bench-quick: export PATH := $(PATH):$(firstword $(wildcard /usr/lib/postgresql/*/bin) /usr/bin)
+bench bench-quick: .venv/.bench $(PEERS)
 	scripts/fetch-redis
 	$(BIN)/python -m benchmarks $(if $(findstring quick,$@),--quick) $(ARGS)
 
@@ -108,8 +112,10 @@ $(BIN)/pip:
 
 # These pin many of our dependencies, so each has an environment of its own.
 .tools/airflow/.installed: benchmarks/peers/airflow-requirements.txt
+.tools/dagster/.installed: benchmarks/peers/dagster-requirements.txt
+.tools/prefect/.installed: benchmarks/peers/prefect-requirements.txt
 .tools/ray/.installed: tests/real/ray-requirements.txt
-.tools/airflow/.installed .tools/ray/.installed:
+$(PEERS) .tools/ray/.installed:
 	$(PYTHON) -m venv $(@D)
 	$(@D)/bin/pip install --quiet --no-compile --requirement $<
 	@touch $@

@@ -122,10 +122,13 @@ class System:
         while not condition():
             dead = [role for role, roots in self._roles.items() if not all(map(_alive, roots))]
             if dead or time.monotonic() > deadline:
-                logs = (f"--- {log.stem}\n{log.read_text()[-2000:]}" for log in self.folder.glob("*.log"))
                 cause = f"the {dead[0]} exited while" if dead else "gave up"
-                raise Failed("\n".join([f"{cause} waiting for {what}", *logs]))
+                raise self.failure(f"{cause} waiting for {what}")
             time.sleep(glance)
+
+    def failure(self, cause: str) -> Failed:
+        logs = (f"--- {log.stem}\n{log.read_text()[-2000:]}" for log in self.folder.glob("*.log"))
+        return Failed("\n".join([cause, *logs]))
 
     def _family(self, role: str) -> list[psutil.Process]:
         return [member for root in self._roles[role] for member in (root, *root.children(recursive=True))]

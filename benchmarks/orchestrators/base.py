@@ -10,14 +10,14 @@ from pathlib import Path
 import psutil
 
 from benchmarks.orchestrators.apps.work import Workflow
-from benchmarks.processes import ROOT, Failed, System
+from benchmarks.processes import ROOT, System
 
 _REAPER = [sys.executable, "-I", "-S", str(Path(__file__).with_name("reaper.py"))]
 
 
 class Orchestrator(System):
     slow = False
-    """Whether it takes minutes, and so runs each workflow only once."""
+    """A slow system runs each workflow only once."""
     variables: Mapping[str, str] = {}
 
     @property
@@ -72,16 +72,12 @@ class Orchestrator(System):
             raise self.failure("the caller exited")
         return float(answer)
 
-    def failure(self, cause: str) -> Failed:
-        logs = (f"--- {log.stem}\n{log.read_text()[-2000:]}" for log in self.folder.glob("*.log"))
-        return Failed("\n".join([cause, *logs]))
-
     def proportional_memory(self) -> dict[str, int]:
         """By role. A page that several processes share is divided among them (PSS)."""
         used = dict.fromkeys(self._roles, 0)
         for role in used:
             for process in self._family(role):
-                with suppress(psutil.NoSuchProcess):
+                with suppress(psutil.NoSuchProcess, psutil.AccessDenied):  # Either means that it is ending.
                     if process.cmdline()[: len(_REAPER)] != _REAPER:
                         used[role] += process.memory_full_info().pss
         return used

@@ -27,27 +27,15 @@ class _Peer(Orchestrator):
     def __init__(self) -> None:
         if not (ROOT / ".tools" / self.tool / ".installed").exists():
             raise Skipped(f"{self.tool} is not installed. `make bench` installs it")
-        require_postgres()
         self.port = free_port()
         self.url = f"http://{HOST}:{self.port}"
 
     def program(self, name: str) -> str:
         return str(ROOT / ".tools" / self.tool / "bin" / name)
 
-    def start_database(self) -> str:
-        """It does not wait for the disk at each commit, since Redis does not either."""
-        return f"bench@{HOST}:{start_postgres(self, 'synchronous_commit=off')}/postgres"
-
     def start_server(self, command: list[str]) -> None:
         self.launch("server", [*command, "--host", HOST, "--port", str(self.port)])
         self.until("the server", lambda: listens(self.port))
-
-    def await_end(self, has_ended: Callable[[], object]) -> None:
-        """However long that takes, provided that steps go on running."""
-        while not has_ended():
-            time.sleep(_GLANCE)
-            if time.time() - self.ledger.stat().st_mtime > _STALL:
-                raise self.failure(f"no step has run for {_STALL} s")
 
     def ask(self, method: str, path: str, body: Json | None = None, **headers: str) -> Any:
         reply = requests.request(method, self.url + path, json=body, headers=headers, timeout=120)
@@ -62,12 +50,12 @@ class Prefect(_Peer):
     def set_up(self) -> None:
         self.variables = {
             "PREFECT_API_URL": f"{self.url}/api",
-            "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"postgresql+asyncpg://{self.start_database()}",
             "PREFECT_LOGGING_LEVEL": "WARNING",
             "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "100",
-            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "0.5",
+            # It rounds this down, and spins at 0.
+            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
             "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_BATCH_SIZE": "100",
-            "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "0.5",
+            "PREFECT_SERVER_SERVICES_EVENT_PERSISTER_FLUSH_INTERVAL": "1",
             "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
             "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false",
             "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
@@ -85,20 +73,39 @@ class Prefect(_Peer):
         self.until(
             "the record of the tasks",
             lambda: self.ask("POST", "/api/task_runs/count", completed) == self._steps,
-            glance=_GLANCE,
+            glance=0.5,
         )
         return seconds
 
 
-class Airflow(_Peer):
-    tool, slow = "airflow", True
+class _PeerOnPostgres(_Peer):
+    slow = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        require_postgres()
+
+    def start_database(self) -> str:
+        """It does not wait for the disk at each commit, since Redis does not either."""
+        return f"postgresql+psycopg2://bench@{HOST}:{start_postgres(self, 'synchronous_commit=off')}/postgres"
+
+    def await_end(self, has_ended: Callable[[], object]) -> None:
+        """However long that takes, provided that steps go on running."""
+        while not has_ended():
+            time.sleep(_GLANCE)
+            if time.time() - self.ledger.stat().st_mtime > _STALL:
+                raise self.failure(f"no step has run for {_STALL} s")
+
+
+class Airflow(_PeerOnPostgres):
+    tool = "airflow"
 
     def set_up(self) -> None:
         (self.folder / "dags").mkdir()
         shutil.copy(_APPS / "airflow_app.py", self.folder / "dags")
         self.variables = {
             "AIRFLOW_HOME": str(self.folder),
-            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": f"postgresql+psycopg2://{self.start_database()}",
+            "AIRFLOW__DATABASE__SQL_ALCHEMY_CONN": self.start_database(),
             "AIRFLOW__API__BASE_URL": self.url,
             "AIRFLOW__API__WORKERS": "1",
             "AIRFLOW__CORE__EXECUTOR": "LocalExecutor",
@@ -132,26 +139,38 @@ class Airflow(_Peer):
         return datetime.fromisoformat(run["end_date"]).timestamp() - began
 
 
+_MODULE = f"{__package__}.apps.dagster_app"
+# What each step would otherwise import for itself, which is most of its CPU.
+_PRELOADED = [
+    _MODULE,
+    "dagster_postgres",
+    "dagster._core.secrets.env_file",
+    "dagster._core.workspace.autodiscovery",
+    "upath.implementations.local",
+]
 _LAUNCH = """mutation($run: ExecutionParams!) {
-    launchRun(executionParams: $run) { __typename ... on LaunchRunSuccess { run { id } } } }"""
+    launchRun(executionParams: $run) {
+        __typename ... on LaunchRunSuccess { run { id } } ... on Error { message } } }"""
 _READ = "query($id: ID!) { runOrError(runId: $id) { ... on Run { status endTime } } }"
 
 
-class Dagster(_Peer):
+class Dagster(_PeerOnPostgres):
     """With its default executor, which has a process for each step."""
 
-    tool, slow = "dagster", True
+    tool = "dagster"
     executor: ClassVar[Json] = {
-        "multiprocess": {"max_concurrent": PARALLELISM, "start_method": {"forkserver": {}}}
+        "multiprocess": {
+            "max_concurrent": PARALLELISM,
+            "start_method": {"forkserver": {"preload_modules": _PRELOADED}},
+        }
     }
-    _MODULE = f"{__package__}.apps.dagster_app"
 
     def set_up(self) -> None:
         self.variables = {"DAGSTER_HOME": str(self.folder), "DAGSTER_DISABLE_TELEMETRY": "1"}
         instance = {
-            "storage": {"postgres": {"postgres_url": f"postgresql://{self.start_database()}"}},
+            "storage": {"postgres": {"postgres_url": self.start_database()}},
             # With no queue of runs, it needs no daemon.
-            "run_coordinator": {"module": "dagster", "class": "DefaultRunCoordinator"},
+            "run_coordinator": {"module": "dagster._core.run_coordinator", "class": "DefaultRunCoordinator"},
             "compute_logs": {
                 "module": "dagster._core.storage.noop_compute_log_manager",
                 "class": "NoOpComputeLogManager",
@@ -159,11 +178,11 @@ class Dagster(_Peer):
             "telemetry": {"enabled": False},
         }
         (self.folder / "dagster.yaml").write_text(json.dumps(instance))
-        self.start_server([self.program("dagster-webserver"), "--module-name", self._MODULE])
+        self.start_server([self.program("dagster-webserver"), "--module-name", _MODULE])
 
     def run(self, workflow: Workflow) -> float:
         job = {
-            "repositoryLocationName": self._MODULE,
+            "repositoryLocationName": _MODULE,
             "repositoryName": "__repository__",
             "jobName": workflow.name,
         }

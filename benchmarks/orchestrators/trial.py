@@ -82,7 +82,8 @@ def _cpu_once_quiet(system: Orchestrator) -> dict[str, float]:
         nonlocal latest
         time.sleep(_GLANCE)
         earlier, latest = latest, system.cpu()
-        return sum(latest.values()) - sum(earlier.values()) < _BUSY * _GLANCE
+        # A reading that falls has missed a process that was just ending.
+        return 0 <= sum(latest.values()) - sum(earlier.values()) < _BUSY * _GLANCE
 
     system.until("the work to stop", is_quiet, glance=0)
     return latest

@@ -23,4 +23,7 @@ def start_postgres(system: System, *settings: str) -> int:
     server = ["postgres", "-D", data, "-h", HOST, "-p", str(port), "-k", ""]
     system.start("store", [*server, *(f"--{setting}" for setting in settings)], user=user)
     system.until("Postgres", lambda: "ready to accept" in (system.folder / "store.log").read_text())
+    # A kill would leave its shared memory behind.
+    stop = ["pg_ctl", "stop", "--silent", "--mode=immediate", "-D", data]
+    system.cleanup.callback(subprocess.run, stop, user=user, cwd=system.folder)
     return port
