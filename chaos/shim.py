@@ -6,6 +6,7 @@ import threading
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from functools import cache
 from importlib import import_module
@@ -22,7 +23,7 @@ from jobworker.backends.base import Found
 from jobworker.config import plugins
 from jobworker.engine.turn import Turn
 from jobworker.errors import NoAnswer, ServiceError
-from jobworker.http import Http
+from jobworker.http import Http, HttpRequest
 from jobworker.store.submits import Submits
 
 app = import_module(os.environ["CHAOS_APP"]).app
@@ -30,12 +31,12 @@ app = import_module(os.environ["CHAOS_APP"]).app
 
 def _name_the_caller() -> None:
     """So that a kill can be aimed at a process that is in the middle of a call."""
-    request = Http.request
+    call = Http._call
 
-    def named(*args: Any, headers: Any = None, **options: Any) -> Any:
-        return request(*args, headers={**(headers or {}), CALLER: str(os.getpid())}, **options)
+    def named(http: Http, request: HttpRequest) -> Any:
+        return call(http, replace(request, headers={**(request.headers or {}), CALLER: str(os.getpid())}))
 
-    patch.object(Http, "request", named).start()
+    patch.object(Http, "_call", named).start()
 
 
 def _relay_the_shells_replies() -> None:

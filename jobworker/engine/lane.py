@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import ClassVar, Generic, TypeVar
@@ -15,31 +15,33 @@ from jobworker.engine.executor import Executor
 from jobworker.engine.hangs import as_exception, hang_limit, hung
 from jobworker.engine.turn import INTERRUPTIONS, TURN_LENGTH, Turn, TurnOver
 from jobworker.errors import StoreUnavailable
+from jobworker.http import Exchange, Http
+from jobworker.http.carrier import CALLS_AT_ONCE, carry
 from jobworker.operations.connections import Connections
-from jobworker.operations.rate_limiter import sleeper
+from jobworker.operations.rate_limiter import call_check
 from jobworker.store import Store
 from jobworker.store.calls import CallReport, Denial
 
 log = logging.getLogger(__name__)
 
-_CALLS_AT_ONCE = 256
 # Calls that end within this time are committed together; a slower one delays none of them.
 _COMMIT_EVERY = 0.1
 _FIRST_POLL = 1.0
-_PACE = 0.05
 
 OutcomeT = TypeVar("OutcomeT")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Call(Generic[OutcomeT]):
-    """One thread's piece of work. Both functions give outcomes to commit, and further calls."""
+    """A piece of work. Both functions give outcomes to commit, and further calls."""
 
     item: str
     """The job or the cancel request that it is about."""
-    run: Callable[[], Sequence["OutcomeT | Call[OutcomeT]"]]
+    run: Callable[[], "Sequence[OutcomeT | Call[OutcomeT]] | Exchange[Sequence[OutcomeT | Call[OutcomeT]]]"]
     fail: Callable[[Exception], Sequence["OutcomeT | Call[OutcomeT]"]]
     """Stands in for `run` if that raises an error or never returns."""
+    group: Http | None = None
+    """If `run` gives an exchange, what carries it. Such calls share a thread, and any other has its own."""
 
 
 class Lane(ABC, Generic[OutcomeT]):
@@ -52,14 +54,7 @@ class Lane(ABC, Generic[OutcomeT]):
         self._hanging: dict[str, threading.Thread] = {}
         """The threads that were left behind, by their call's item."""
         # About a second's calls. More would wait for the rate limit under our lease, out of others' reach.
-        self._most_calls = min(math.ceil(min(config.rate_limits_of(name).values())), _CALLS_AT_ONCE)
-        self._call_time = 0.0
-        """As the last turn found it, so that the next starts with the right number of threads."""
-
-    @property
-    def pace(self) -> float:
-        """The seconds in which the claimed calls should be done."""
-        return _PACE
+        self._most_calls = min(math.ceil(min(config.rate_limits_of(name).values())), CALLS_AT_ONCE)
 
     @abstractmethod
     def claim(self, turn: Turn, calls: int) -> Sequence[Call[OutcomeT]]:
@@ -71,13 +66,14 @@ class Lane(ABC, Generic[OutcomeT]):
     def run(self, turn: Turn) -> None:
         shed = False
         name, take = f"{self.kind}-{self.name}", partial(self._take, turn)
-        with Executor(name, self._most_calls, take, pace=self.pace, call_time=self._call_time) as executor:
+        with Executor(name, self._most_calls, take) as executor:
             executor.add(self._claim(turn, self._most_calls))
             while executor.busy:
                 results = executor.collect(timeout=_COMMIT_EVERY)
                 for thread in turn.give_up_on_calls(older_than=hang_limit(self.settings.request_timeout)):
-                    if call := executor.give_up_on(thread):
-                        self._hanging[call.item] = thread
+                    for call in (calls := executor.give_up_on(thread)):
+                        if len(calls) == 1:  # Else any may be at fault, and each is made alone next time.
+                            self._hanging[call.item] = thread
                         results += call.fail(hung(self.settings.request_timeout))
                 executor.add(result for result in results if isinstance(result, Call))
                 self._commit(turn, [result for result in results if not isinstance(result, Call)])
@@ -85,7 +81,6 @@ class Lane(ABC, Generic[OutcomeT]):
                     executor.add(self._claim(turn, self._most_calls - executor.load))
                 else:  # A bulk call may leave thousands of single ones, which later turns can share.
                     shed = executor.shed(TURN_LENGTH) or shed
-        self._call_time = executor.call_time
         # Claims that are left although nothing stopped the turn are damaged: do not spin on them.
         turn.leftover_wait = 0 if turn.over or shed else self.settings.poll_interval
 
@@ -131,27 +126,42 @@ class Lane(ABC, Generic[OutcomeT]):
         if outcomes or calls:
             turn.insist(lambda: self.commit(turn, outcomes, calls))
 
-    def _take(self, turn: Turn, call: Call[OutcomeT]) -> Sequence[OutcomeT | Call[OutcomeT]]:
-        """A call that gives no outcome leaves its job claimed, and the turn's end puts it back."""
-        sleeper.set(turn.wait_to_call)
+    def _take(
+        self, turn: Turn, calls: Sequence[Call[OutcomeT]]
+    ) -> Iterator[tuple[Call[OutcomeT], Sequence[OutcomeT | Call[OutcomeT]]]]:
+        call_check.set(partial(turn.wait_to_call, 0))
+        exchanges, http = (self._make(turn, call) for call in calls), calls[0].group
         try:
             with turn.counter.counting():
-                turn.wait_to_call(0)
-                try:
-                    self._refuse_if_hanging(call)
-                    return call.run()
-                except INTERRUPTIONS:
+                yield from http.request_many(exchanges) if http else carry(exchanges)  # type: ignore[arg-type]
+        except Exception:
+            log.exception("the %s calls on %s failed unexpectedly", self.kind, self.name)
+            turn.halt()
+        finally:
+            turn.calls_done()
+
+    def _make(
+        self, turn: Turn, call: Call[OutcomeT]
+    ) -> Exchange[tuple[Call[OutcomeT], Sequence[OutcomeT | Call[OutcomeT]]]]:
+        """A call that gives no outcome leaves its job claimed, and the turn's end puts it back."""
+        try:
+            turn.wait_to_call(0)
+            try:
+                self._refuse_if_hanging(call)
+                results = call.run()
+                return call, (yield from results) if isinstance(results, Generator) else results
+            except INTERRUPTIONS:
+                raise
+            except BaseException as error:
+                if call.group and isinstance(error, GeneratorExit):
                     raise
-                except BaseException as error:
-                    return call.fail(as_exception(error))
+                return call, call.fail(as_exception(error))
         except INTERRUPTIONS:
             if not turn.given_up:
                 turn.halt()
         except Exception:
             log.exception("a %s call on %s failed unexpectedly", self.kind, self.name)
-        finally:
-            turn.calls_done()
-        return []
+        return call, []
 
     def _refuse_if_hanging(self, call: Call[OutcomeT]) -> None:
         """Else each try would leave one more thread behind."""

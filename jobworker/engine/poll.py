@@ -6,16 +6,17 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextvars import copy_context
 from functools import cache, partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from jobworker.backends.base import Backend, Run, Status
+from jobworker.backends.exchanging import ExchangeBackend, polls_by_exchange
 from jobworker.backends.outputs import unavailable
 from jobworker.engine.border import ERROR_CHARACTERS, BadAnswer, checked_status, stored_outputs
 from jobworker.engine.circuit_breaker import blame_for, describe
 from jobworker.engine.lane import Call, Lane
 from jobworker.engine.turn import Turn
 from jobworker.errors import Denied, Refused, RunMissing, ServiceError, Throttled
-from jobworker.http import tries
+from jobworker.http import Exchange, tries
 from jobworker.job import Record, State
 from jobworker.operations.connections import loaded_run
 from jobworker.redaction import excerpt
@@ -31,7 +32,6 @@ _DETAIL_TRIES = 5
 _EARLY, _FILL = 0.1, 0.5
 # Each keeps its jobs' records, so a turn that is behind must not claim hundreds of them.
 _BULK_CALLS = 10
-_SLOWEST_PACE = 0.25
 _MESSAGE_CHARACTERS = 500
 
 
@@ -50,11 +50,6 @@ Results = list[Outcome | Call[Outcome]]
 class PollLane(Lane[Outcome]):
     kind = "poll"
 
-    @property
-    def pace(self) -> float:
-        """Most polls are claimed early, so they can take turns on a few threads."""
-        return max(super().pace, min(_EARLY * self.settings.poll_interval, _SLOWEST_PACE))
-
     def claim(self, turn: Turn, calls: int) -> Sequence[Call[Outcome]]:
         backend, interval = self.connections.backend(self.name), self.settings.poll_interval
         if backend.bulk_size > 1:
@@ -70,7 +65,7 @@ class PollLane(Lane[Outcome]):
             fill=_FILL * interval,
             survey=Survey(survey_from, milliseconds(interval)) if survey_from else None,
         )
-        polls = _Polls(self, turn, claimed.claimed_at)
+        polls = _Polls(self, turn, backend, claimed.claimed_at)
         # A job whose last call failed could spoil a bulk call, so it is asked about alone.
         failing = [polls.single(job) for job in claimed.jobs if job.stalled]
         jobs = [job for job in claimed.jobs if not job.stalled]
@@ -97,12 +92,21 @@ class PollLane(Lane[Outcome]):
 class _Polls:
     """The calls for the jobs of one claim."""
 
-    def __init__(self, lane: PollLane, turn: Turn, claimed_at: int) -> None:
+    def __init__(self, lane: PollLane, turn: Turn, backend: Backend[Any], claimed_at: int) -> None:
         self._lane, self._turn, self._claimed_at = lane, turn, claimed_at
+        self._exchanging = cast("ExchangeBackend[Any]", backend) if polls_by_exchange(backend) else None
+        self._own_endpoints = None, lane.settings.endpoint
         self._shortest_gap = milliseconds(lane.first_poll)
         self._interval = milliseconds(lane.settings.poll_interval)
 
     def single(self, job: Record) -> Call[Outcome]:
+        """A job whose last call failed could hold up a shared thread, so it gets its own."""
+        backend = self._exchanging
+        if not backend or job.stalled or job.endpoint not in self._own_endpoints:
+            return self._alone(job)
+        return Call(job.id, partial(self._polling, job, backend), partial(self._failed, job), backend.http)
+
+    def _alone(self, job: Record) -> Call[Outcome]:
         return Call(job.id, partial(self._poll, job), partial(self._failed, job))
 
     def bulk(self, jobs: Sequence[Record], surveying: bool) -> Call[Outcome]:
@@ -151,6 +155,14 @@ class _Polls:
             status = copy_context().run(_poll_once, backend, job)
         else:
             status = backend.poll(_run_of(job))
+        return self._answered(job, backend, status)
+
+    def _polling(self, job: Record, backend: ExchangeBackend[Any]) -> Exchange[Results]:
+        if backend.polls_alone(run := _run_of(job)) or (job.stop and backend.only_watches):
+            return [self._alone(job)]
+        return self._answered(job, backend, (yield from backend.polling(run)))
+
+    def _answered(self, job: Record, backend: Backend[Any], status: Status) -> Results:
         result = self._read(job, backend, status, self._gap(job))
         self._turn.calls.succeeded(job.id)
         return [result]

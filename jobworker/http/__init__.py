@@ -4,6 +4,7 @@ import json as jsonlib
 import math
 import re
 import time
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from dataclasses import dataclass
@@ -25,6 +26,7 @@ from jobworker.errors import (
     Unreachable,
 )
 from jobworker.forks import PerProcess
+from jobworker.http.carrier import Steps, carry
 from jobworker.http.exchanges import Exchange as Exchange
 from jobworker.http.exchanges import HttpRequest as HttpRequest
 from jobworker.http.exchanges import retried as retried
@@ -39,7 +41,6 @@ if TYPE_CHECKING:
 
 _LONGEST_RETRY_AFTER = 3600.0
 _DEFAULT_HEADERS = {"User-Agent": "jobworker", "Accept": "application/json", "Accept-Encoding": "gzip"}
-_DEFAULT_HEADER_NAMES = {name.lower(): name for name in _DEFAULT_HEADERS}
 
 T = TypeVar("T")
 
@@ -157,6 +158,18 @@ class Reply:
         return Unavailable(message, self.retry_after)
 
 
+class Gate(ABC):
+    """A gate at which calls can wait without holding up their thread."""
+
+    @abstractmethod
+    def waits(self) -> Iterator[float]:
+        """The seconds to wait before a call may be made, a while at a time."""
+
+    def __call__(self) -> None:
+        for seconds in self.waits():
+            time.sleep(seconds)
+
+
 class Http:
     """Calls to one host, over kept connections. Safe to share between threads, and to use after a fork.
 
@@ -207,29 +220,10 @@ class Http:
 
         With `keep_last` the reply may be of any length, and only that many bytes of its end are kept.
         """
-        query = "?" + urlencode(params, quote_via=quote) if params else ""
-        all_headers = dict(_DEFAULT_HEADERS)
-        if json is not None:
-            body = jsonlib.dumps(json)
-            all_headers["Content-Type"] = "application/json"
-        if isinstance(body, str):
-            body = body.encode()
-        for name, value in (headers or {}).items():
-            if not (value.isascii() and value.isprintable()):
-                hint = ". If a command prints JSON, name its token with json_key" if "{" in value else ""
-                raise CredentialError(f"the value for the {name} header must be one line of ASCII{hint}")
-            # Names ignore case, so "user-agent" takes the place of ours.
-            all_headers[_DEFAULT_HEADER_NAMES.get(name.lower(), name)] = value
-        transport = self._transport.get()
-        self.gate()
-        observe = call_observer.get()
-        try:
-            got = transport.send(method, path + query, all_headers, body, self.timeout, keep_last)
-        except Unavailable as error:
-            observe("unreachable" if isinstance(error, Unreachable) else "no_answer")
-            raise
-        reply = Reply(got.status, got.headers, got.body, self.host, got.skipped, transport.forwarder)
-        observe(_outcome(reply))
+        request = HttpRequest(
+            method, path, params=params, json=json, body=body, headers=headers, keep_last=keep_last
+        )
+        [reply] = carry([self._call(request)])
         return reply
 
     def request_many(self, exchanges: Iterable[Exchange[T]]) -> Iterator[T]:
@@ -237,34 +231,12 @@ class Http:
 
         A call's error is raised in its exchange. One that the exchange lets out ends them all.
         """
-        return map(self.complete, exchanges)
+        return carry(map(self._steps, exchanges))
 
     def complete(self, exchange: Exchange[T]) -> T:
         """Carry one exchange to its end."""
-        try:
-            step = next(exchange)
-            while True:
-                try:
-                    if isinstance(step, HttpRequest):
-                        reply = self.request(
-                            step.method,
-                            step.path,
-                            params=step.params,
-                            json=step.json,
-                            body=step.body,
-                            headers=step.headers,
-                            keep_last=step.keep_last,
-                        )
-                    else:
-                        time.sleep(step)
-                        reply = None
-                except Exception as error:
-                    step = exchange.throw(error)
-                else:
-                    step = exchange.send(reply)
-        except StopIteration as end:
-            result: T = end.value
-            return result
+        [result] = self.request_many([exchange])
+        return result
 
     def move_to(self, base_url: str) -> None:
         """Make later calls to another address."""
@@ -278,13 +250,57 @@ class Http:
         if transport := self._transport.peek():
             transport.close()
 
+    def _steps(self, exchange: Exchange[T]) -> Steps[T]:
+        try:
+            step = next(exchange)
+            while True:
+                try:
+                    reply = (yield from self._call(step)) if isinstance(step, HttpRequest) else (yield step)
+                except Exception as error:
+                    step = exchange.throw(error)
+                else:
+                    step = exchange.send(reply)
+        except StopIteration as end:
+            result: T = end.value
+            return result
+
+    def _call(self, request: HttpRequest) -> Steps[Reply]:
+        query = "?" + urlencode(request.params, quote_via=quote) if request.params else ""
+        body, headers = request.body, dict(_DEFAULT_HEADERS)
+        if request.json is not None:
+            body = jsonlib.dumps(request.json)
+            headers["Content-Type"] = "application/json"
+        for name, value in (request.headers or {}).items():
+            if not (value.isascii() and value.isprintable()):
+                hint = ". If a command prints JSON, name its token with json_key" if "{" in value else ""
+                raise CredentialError(f"the value for the {name} header must be one line of ASCII{hint}")
+            headers[name] = value
+        payload = body.encode() if isinstance(body, str) else body
+        observe = call_observer.get()
+        try:
+            transport = self._transport.get()
+            transfer = transport.prepare(request.method, request.path + query, headers, payload)
+            if isinstance(self.gate, Gate):
+                yield from self.gate.waits()
+            else:
+                self.gate()
+            content = yield from transport.send(transfer, self.timeout, request.keep_last)
+        except Unavailable as error:
+            observe("unreachable" if isinstance(error, Unreachable) else "no_answer")
+            raise
+        reply = Reply(
+            transfer.status, transfer.headers, content, self.host, transfer.skipped, transport.forwarder
+        )
+        observe(_outcome(reply))
+        return reply
+
     def _open(self) -> "Transport":
         if not self.base_url:
             raise Blocked("the backend makes HTTP calls, but its connection has no url. Add one")
-        # requests takes a while to import, and a process that only submits or reads never needs it.
+        # pycurl takes a while to import, and a process that only submits or reads never needs it.
         from jobworker.http.transport import Transport
 
-        return Transport(self.base_url, self._tls, self._proxy)
+        return Transport(self.base_url, self.host, self._tls, self._proxy)
 
 
 def _outcome(reply: Reply) -> CallOutcome:

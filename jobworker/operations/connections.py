@@ -9,7 +9,7 @@ from jobworker.config import Config, plugins
 from jobworker.errors import Denied, ScriptError
 from jobworker.forks import PerProcess
 from jobworker.job import Json
-from jobworker.operations.rate_limiter import rate_gate
+from jobworker.operations.rate_limiter import RateGate
 from jobworker.store import Store
 
 
@@ -26,7 +26,7 @@ class Connections:
     def backend(self, name: str) -> Backend[Any]:
         if name not in (backends := self._backends):
             settings = self._config.connection(name)
-            gate = rate_gate(self._store, self._config.rate_limits_of(name))
+            gate = RateGate(self._store, self._config.rate_limits_of(name))
             backend = plugins.load("backends", settings.kind)(settings, gate)
             backend.hasten = partial(self._store.polls.hasten, name)
             backend.hold_watch = partial(self._store.polls.hold_watch, name)

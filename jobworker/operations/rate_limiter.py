@@ -2,29 +2,38 @@
 
 import time
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextvars import ContextVar
 
 from jobworker.forks import Lock, PerProcess
+from jobworker.http import Gate
 from jobworker.store import Store
 
 # Permits are reserved for this many seconds at once, so a high limit does not cost a trip to Redis for each
 # call. It is also how late a permit may be used, which bounds how far calls can bunch up.
 _RESERVATION = 0.02
+# A waiting call learns this soon that its turn is over.
+_LONGEST_WAIT = 0.5
 
-sleeper: ContextVar[Callable[[float], None]] = ContextVar("sleeper", default=time.sleep)
-"""How this thread waits. In a worker's turn, the wait raises an error once the turn is over."""
+call_check: ContextVar[Callable[[], None]] = ContextVar("call_check", default=lambda: None)
+"""Raises an error if this thread may make no more calls, as when its turn is over."""
 
 
-def rate_gate(store: Store, rates: Mapping[str, float]) -> Callable[[], None]:
+class RateGate(Gate):
     """Waits for a permit of each in turn. Put shared limits last, or their permits expire during the wait."""
-    limiters = [RateLimiter(store, name, rate) for name, rate in rates.items()]
 
-    def wait() -> None:
-        for limiter in limiters:
-            limiter.wait()
+    def __init__(self, store: Store, rates: Mapping[str, float]) -> None:
+        self._limiters = [RateLimiter(store, name, rate) for name, rate in rates.items()]
 
-    return wait if len(limiters) > 1 else limiters[0].wait
+    def waits(self) -> Iterator[float]:
+        check = call_check.get()
+        check()  # A turn that is over must take no permit from the others.
+        for limiter in self._limiters:
+            permit = limiter.next_permit()
+            while (left := permit - time.monotonic()) > 0:
+                check()
+                yield min(left, _LONGEST_WAIT)
+            check()
 
 
 class RateLimiter:
@@ -37,13 +46,7 @@ class RateLimiter:
         self._permits: PerProcess[deque[float]] = PerProcess(deque)
         self._lock = Lock()
 
-    def wait(self) -> None:
-        """Return when a call may be made."""
-        sleep = sleeper.get()
-        sleep(0)  # A turn that is over must take no permit from the others.
-        sleep(max(self._next_permit() - time.monotonic(), 0))
-
-    def _next_permit(self) -> float:
+    def next_permit(self) -> float:
         with self._lock:
             permits = self._permits.get()
             if permits and permits[-1] < time.monotonic() - _RESERVATION:

@@ -1,21 +1,36 @@
 """Which authorities an HTTPS call trusts, and which certificate it shows."""
 
 import os
+import re
 import ssl
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
-from typing import NoReturn, Self
+from typing import IO, NoReturn, Self
 
 from jobworker.settings import ConnectionSettings, SinkSettings
 
 _BUNDLE_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
-_USUAL = "the default CA bundle"
+_CERTIFICATE = re.compile(rb"-----BEGIN ((?:TRUSTED )?CERTIFICATE)-----[^-]+-----END \1-----")
+# How OpenSSL names the certificates in a folder.
+_BY_HASH = "[0-9a-f]" * 8 + ".[0-9]*"
 
 
 class UnusableFile(Exception):
     """A certificate or a key cannot be loaded. The message names the setting."""
+
+
+@dataclass(frozen=True, slots=True, eq=False, repr=False)
+class Certificates:
+    """A `Tls` as its files were at one time. It has one of the three kinds of authorities."""
+
+    ca_file: str | None
+    ca_folder: str | None
+    ca_pem: bytes | None
+    client_cert: bytes | None
+    client_key: bytes | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,12 +49,13 @@ class Tls:
     def of(cls, settings: ConnectionSettings | SinkSettings) -> Self:
         return cls(settings.ca_file, settings.client_cert, settings.client_key)
 
-    def context(self) -> ssl.SSLContext:
-        """From the files as they are now, so that they can rotate."""
+    def certificates(self) -> Certificates:
+        """From the files as they are now, so that they can rotate. Until they do, it is the same object."""
         setting, bundle = self._bundle()
         files = {setting: bundle, "client_cert": self.client_cert, "client_key": self.client_key}
-        versions = tuple(_version(name, path) for name, path in files.items() if path)
-        return _load(self, setting, bundle, (versions, os.environ.get("SSL_CERT_DIR")), os.getpid())
+        return _load(
+            self, setting, bundle, tuple(_version(name, path) for name, path in files.items() if path)
+        )
 
     def _bundle(self) -> tuple[str, str]:
         if self.ca_pem:
@@ -49,66 +65,71 @@ class Tls:
         for name in _BUNDLE_VARIABLES:
             if path := os.environ.get(name):
                 return name, path
-        from requests.utils import DEFAULT_CA_BUNDLE_PATH
-
-        return _USUAL, DEFAULT_CA_BUNDLE_PATH
+        folders = os.environ.get("SSL_CERT_DIR")
+        if not os.access(_usual_bundle(folders, os.getpid()).name, os.R_OK):  # Old files in /tmp get deleted.
+            _usual_bundle.cache_clear()
+        return "the default CA bundle", _usual_bundle(folders, os.getpid()).name
 
 
 def _version(setting: str, path: str | Path) -> tuple[int, int, int]:
     try:
-        status = Path(path).stat()
+        status = os.stat(path)  # noqa: PTH116  (a Path costs more than the call)
     except OSError as error:
         raise UnusableFile(f"cannot read {setting}, {path}: {error.strerror}") from None
     return status.st_ino, status.st_size, status.st_mtime_ns
 
 
-@lru_cache(maxsize=64)
-def _load(tls: Tls, setting: str, bundle: str, versions: object, pid: int) -> ssl.SSLContext:
-    """Parsing the usual bundle costs as much as many handshakes. `versions` and `pid` only key the cache."""
+@cache
+def _usual_bundle(folders: str | None, pid: int) -> IO[bytes]:
+    """certifi's authorities and the system's, where a company installs its own. `pid` only keys the cache.
+
+    They are put in one file, since libcurl would parse any other source anew for each connection.
+    """
+    import certifi
+
+    system = ssl.get_default_verify_paths()
+    paths = [Path(certifi.where()), Path(system.openssl_cafile)]
+    for folder in (folders or system.openssl_capath).split(os.pathsep):
+        paths += Path(folder).glob(_BY_HASH)
+    found: dict[bytes, None] = {}
+    for path in paths:
+        with suppress(OSError):
+            found |= dict.fromkeys(each[0] for each in _CERTIFICATE.finditer(path.read_bytes()))
+    try:
+        file = tempfile.NamedTemporaryFile(prefix="jobworker-authorities-", suffix=".pem")  # noqa: SIM115
+        file.write(b"\n".join(found) + b"\n")
+        file.flush()
+    except OSError as error:
+        raise UnusableFile(f"cannot write a temporary file: {error}. Set TMPDIR, or ca_file") from None
+    return file
+
+
+@lru_cache(maxsize=1024)
+def _load(tls: Tls, setting: str, bundle: str, versions: object) -> Certificates:
+    """`ssl` tries the files first, since it tells better what is wrong. `versions` only keys the cache."""
+    trial, is_folder = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), bool(bundle) and Path(bundle).is_dir()
     try:
         if tls.ca_pem:
-            context = _trusting(tls.ca_pem)
-        elif Path(bundle).is_dir():
-            context = ssl.create_default_context(capath=bundle)
-        else:
-            context = ssl.create_default_context(cafile=bundle)
-    except OSError as error:
+            trial.load_verify_locations(cadata=tls.ca_pem.decode("ascii", errors="ignore"))
+        elif not is_folder:
+            trial.load_verify_locations(bundle)
+    except (OSError, ValueError) as error:
+        if tls.ca_pem:
+            raise UnusableFile(f"the login's certificate authority must be in PEM: {error}") from None
         raise UnusableFile(f"{setting}, {bundle}, must be readable certificates in PEM: {error}") from None
-    if setting == _USUAL:
-        context.load_default_certs()  # A company installs its own authority in the system.
-    # These defaults differ between Pythons. Like kubectl and curl, trust a listed authority though it is an
-    # intermediate, or lacks key identifiers as those of older EKS clusters do.
-    context.verify_flags = ssl.VERIFY_X509_TRUSTED_FIRST | ssl.VERIFY_X509_PARTIAL_CHAIN
-    # A server that guards only some paths asks for the client's certificate after the handshake.
-    context.post_handshake_auth = True
-    if tls.client_pem:
-        _show(context, tls.client_pem)
-    elif tls.client_cert:
+    cert = key = tls.client_pem
+    if key and b"ENCRYPTED" in key:  # OpenSSL would ask the terminal.
+        _refuse_to_prompt()
+    if tls.client_cert and not cert:
         try:
-            context.load_cert_chain(tls.client_cert, tls.client_key, password=_refuse_to_prompt)
+            trial.load_cert_chain(tls.client_cert, tls.client_key, password=_refuse_to_prompt)
+            cert, key = tls.client_cert.read_bytes(), (tls.client_key or tls.client_cert).read_bytes()
         except OSError as error:
             raise UnusableFile(
                 f"client_cert and client_key must be a readable certificate and its own key, in PEM: {error}"
             ) from None
-    return context
-
-
-def _trusting(pem: bytes) -> ssl.SSLContext:
-    try:
-        return ssl.create_default_context(cadata=pem.decode("ascii", errors="ignore"))
-    except (OSError, ValueError) as error:
-        raise UnusableFile(f"the login's certificate authority must be in PEM: {error}") from None
-
-
-def _show(context: ssl.SSLContext, pem: bytes) -> None:
-    """`ssl` reads a key only from a file. This one is for its owner alone, and lasts only for that."""
-    try:
-        with tempfile.NamedTemporaryFile(suffix=".pem") as file:
-            file.write(pem)
-            file.flush()
-            context.load_cert_chain(file.name, password=_refuse_to_prompt)
-    except OSError as error:
-        raise UnusableFile(f"the login's certificate and key cannot be loaded: {error}") from None
+    ca_file, ca_folder = (None, bundle) if is_folder else (bundle or None, None)
+    return Certificates(ca_file, ca_folder, tls.ca_pem, cert, key)
 
 
 def _refuse_to_prompt() -> NoReturn:

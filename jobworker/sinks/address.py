@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
-from typing import Any
 from urllib.parse import unquote, urlsplit
 
 from jobworker.errors import CredentialError
-from jobworker.http import Http, Reply
+from jobworker.http import Http, HttpRequest, Reply
+from jobworker.http.carrier import Steps
 from jobworker.redaction import MASK, conceal
 from jobworker.settings import Secret, SinkSettings, check_http_url
 from jobworker.settings.tls import Tls
@@ -68,13 +68,13 @@ class _SecretHttp(Http):
         super().__init__("", timeout=settings.request_timeout, tls=Tls.of(settings))
         self._secret = secret
 
-    def request(self, method: str, path: str = "", **options: Any) -> Reply:
+    def _call(self, request: HttpRequest) -> Steps[Reply]:
         given = self._secret.reveal()
-        self._move_to(given.rstrip("/") if path else given)
-        reply = super().request(method, path, **options)
+        self._move_to(given.rstrip("/") if request.path else given)
+        reply = yield from super()._call(request)
         if reply.ok:
             return reply
-        if reply.status in STALE_CREDENTIAL and method != "HEAD":
+        if reply.status in STALE_CREDENTIAL and request.method != "HEAD":
             self._secret.refused(given)
         return replace(reply, body=without_address(reply.text, given).encode())
 

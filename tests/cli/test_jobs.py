@@ -316,7 +316,7 @@ def test_help_and_status_import_no_heavy_library_that_they_can_do_without(shell,
         "tornado",
     }
     assert imported("--help") & {*heavy, "redis", "requests", "pydantic", "typer"} == {"typer"}
-    assert imported("status", job_id) & {*heavy, "redis", "requests", "urllib3"} == {"redis"}
+    assert imported("status", job_id) & {*heavy, "redis", "requests", "urllib3", "pycurl"} == {"redis"}
 
 
 def test_every_command_is_found_by_its_name(shell):

@@ -35,7 +35,7 @@ def hold_locks():
     """As other threads of a server may, at the moment of its fork."""
     from jobworker import redaction
 
-    rate_limiter = client.connections.backend("spark").http.gate.__self__
+    [rate_limiter] = client.connections.backend("spark").http.gate._limiters
     with redaction._lock, client._app_lock, rate_limiter._lock:
         holding.set()
         forked.wait()

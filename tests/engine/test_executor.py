@@ -1,7 +1,7 @@
-"""How many threads a turn's calls get."""
+"""Which threads a turn's calls get."""
 
 import threading
-import time
+from dataclasses import dataclass
 
 import pytest
 
@@ -9,17 +9,24 @@ from jobworker.engine.executor import Executor
 from tests.support.waiting import eventually
 
 
+@dataclass(eq=False)
+class Call:
+    name: str
+    group: object = None
+
+
 class Calls:
-    """Each is its own result. One that is named "stuck" waits until the test is over."""
+    """Each gives its name. One that is named "stuck" waits until `over`."""
 
     def __init__(self):
-        self.threads, self.over = set(), threading.Event()
+        self.taken, self.over = [], threading.Event()
 
-    def run(self, call):
-        self.threads.add(threading.current_thread())
-        if call == "stuck":
-            self.over.wait(60)
-        return [call]
+    def run(self, calls):
+        self.taken.append((threading.current_thread(), [call.name for call in calls]))
+        for call in calls:
+            if call.name == "stuck":
+                self.over.wait(60)
+            yield call, [call.name]
 
 
 @pytest.fixture
@@ -28,52 +35,29 @@ def calls():
     calls.over.set()
 
 
-def started(name):
-    return sum(thread.name == name for thread in threading.enumerate())
-
-
-def test_there_are_just_enough_threads_for_the_pace(calls):
-    with Executor("paced", 256, calls.run, pace=100, call_time=10) as executor:
-        executor.add(["stuck"] * 40)
-        eventually(lambda: len(calls.threads) == 4)
-        for _ in range(3):
-            executor.collect(timeout=0.01)
-            executor.add([])
-        assert started("paced") == 4
-
-
-def test_nothing_is_expected_of_stuck_threads(calls, monkeypatch):
-    with Executor("stuck", 256, calls.run, pace=100, call_time=50) as executor:
-        executor.add(["stuck"] * 16)
-        eventually(lambda: len(calls.threads) == 8)
-        now = time.monotonic
-        monkeypatch.setattr(time, "monotonic", lambda: now() + 101)
-        executor.add([])
-        assert started("stuck") == 8 + 4
-
-
-def test_a_quick_call_gets_past_many_stuck_ones(calls):
-    with Executor("quick", 256, calls.run, pace=0.05, call_time=0) as executor:
-        executor.add([*["stuck"] * 20, "quick"])
+def test_a_quick_call_gets_past_many_stuck_ones_and_its_thread_ends(calls):
+    with Executor("quick", 256, calls.run) as executor:
+        executor.add(Call(name) for name in [*["stuck"] * 20, "quick"])
         eventually(lambda: executor.collect(timeout=0.1) == ["quick"])
-        assert executor.call_time > 0
+        eventually(lambda: sum(thread.is_alive() for thread, _ in calls.taken) == 20)
 
 
-def test_one_slow_call_keeps_only_its_own_thread_of_a_turn():
-    together, gate = threading.Barrier(8, timeout=20), threading.Event()
+def test_a_group_shares_a_thread_and_counts_as_its_calls(calls):
+    with Executor("group", 4, calls.run) as executor:
+        executor.add([Call("stuck"), *(Call("stuck", calls) for _ in range(5))])
+        eventually(lambda: len(calls.taken) == 2)
+        assert (executor.collect(timeout=0.05), executor.load) == ([], 6)
+        assert sorted(len(names) for _, names in calls.taken) == [1, 3]
+        calls.over.set()
+        assert (executor.collect(timeout=30), executor.busy) == (["stuck"] * 6, False)
 
-    def run(call):
-        if call == "slow":
-            gate.wait(20)
-        elif call == "together":
-            together.wait()
-        return [threading.current_thread()]
 
-    with Executor("poll", 9, run, pace=1, call_time=1) as executor:
-        executor.add(["slow", *["together"] * 8])
-        threads = []
-        eventually(lambda: threads.extend(executor.collect(0.1)) or len(threads) == 8)
-        eventually(lambda: not any(thread.is_alive() for thread in threads))
-        executor.add(["later"])
-        eventually(lambda: executor.collect(0.1))
-        gate.set()
+def test_giving_up_on_a_thread_returns_only_its_unfinished_calls(calls):
+    with Executor("hung", 4, calls.run) as executor:
+        executor.add(Call(name, calls) for name in ("quick", "stuck", "behind"))
+        eventually(lambda: executor.collect(timeout=0.05) == ["quick"])
+        [(thread, _)] = calls.taken
+        assert {call.name for call in executor.give_up_on(thread)} == {"stuck", "behind"}
+        calls.over.set()
+        thread.join(30)
+        assert (executor.collect(timeout=0), executor.load) == ([], 0)

@@ -13,6 +13,7 @@ from kombu.exceptions import EncodeError
 import jobworker
 from jobworker.celery.broker.wake import mounted_apps
 from jobworker.testing import Kit, failure, running, success
+from tests.support.proxies import refuse_calls
 
 NOWHERE = "redis://127.0.0.1:9/0"
 SCHEDULED = {
@@ -38,6 +39,7 @@ def no_network(monkeypatch, tmp_path):
 
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(socket.socket, "connect", refuse)
+    refuse_calls(monkeypatch, attempts)
     yield
     assert attempts == []
 

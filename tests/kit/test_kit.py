@@ -7,6 +7,7 @@ import pytest
 
 import jobworker
 from jobworker.testing import Kit, failure, refusal, running, success
+from tests.support.proxies import refuse_calls
 
 SPEC = {"job_id": 42}
 CONFIG = """
@@ -37,6 +38,7 @@ def empty_folder_and_no_network(tmp_path, monkeypatch):
         raise ConnectionRefusedError
 
     monkeypatch.setattr(socket.socket, "connect", connect)
+    refuse_calls(monkeypatch, attempts)
     yield
     assert attempts == []
 

@@ -12,6 +12,10 @@ from jobworker.config import load_config, plugins
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
 
 
+class Server(socketserver.ThreadingTCPServer):
+    daemon_threads, request_queue_size = True, 128
+
+
 def answer_all(sock):
     while sock.recv(65536):
         sock.sendall(OK)
@@ -79,8 +83,7 @@ def serve():
                             pass
                     return None
 
-            server = socketserver.ThreadingTCPServer(("127.0.0.1", 0), Handler)
-            server.daemon_threads = True
+            server = Server(("127.0.0.1", 0), Handler)
             threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
             stack.callback(server.server_close)
             stack.callback(server.shutdown)

@@ -10,6 +10,7 @@ import pytest
 
 from jobworker.errors import NoAnswer, Unavailable, Unreachable
 from jobworker.http import Http
+from jobworker.http.transport import options
 from tests.network.conftest import OK, server_tls
 from tests.support.waiting import eventually
 
@@ -65,12 +66,12 @@ def test_an_idle_connection_that_a_nat_may_have_dropped_is_not_used(serve, monke
             if sock not in dropped:
                 sock.sendall(OK)
 
+    monkeypatch.setattr(options, "_LONGEST_IDLE", 1)
     with closing(Http(serve(behind_a_nat), timeout=10)) as http:
-        assert (http.request("GET").ok, http.request("GET").ok, len(connections)) == (True, True, 1)
+        assert http.request("GET").ok
         dropped += connections
-        now = time.monotonic
-        monkeypatch.setattr(time, "monotonic", lambda: now() + 5)
-        assert (http.request("POST").ok, len(connections), len(requests)) == (True, 2, 3)
+        time.sleep(1.1)  # The clock is libcurl's own.
+        assert (http.request("POST").ok, len(connections), len(requests)) == (True, 2, 2)
 
 
 @pytest.mark.skipif(not hasattr(socket, "TCP_USER_TIMEOUT"), reason="needs Linux")
@@ -78,10 +79,10 @@ def test_a_reused_connection_that_acknowledges_nothing_fails_early_and_is_not_re
     connections, done = [], threading.Event()
 
     def deaf_after_one_call(sock):
-        connections.append(sock)
-        sock.recv(65536)
-        sock.sendall(OK)
-        done.wait(30)
+        if sock.recv(65536):  # libcurl connects again, but sends nothing.
+            connections.append(sock)
+            sock.sendall(OK)
+            done.wait(30)
 
     with closing(Http(serve(deaf_after_one_call), timeout=4)) as http:
         http.request("GET")

@@ -1,4 +1,4 @@
-"""Our HTTP/1.1 messages, beside those of urllib3."""
+"""HTTP/1.1 messages, beside those of urllib3."""
 
 import gzip
 import socket
@@ -48,12 +48,6 @@ STAYING_OPEN = {
     "an unknown encoding": packed(b"utf-8", b"ok"),
     "HTTP/1.0 kept alive": b"HTTP/1.0 200 OK\r\nConnection: Keep-Alive\r\nContent-Length: 2\r\n\r\nok",
 }
-ENDED_BY_CLOSING = {
-    "no length": HEAD % b"A: 1" + b"ok",
-    "a negative length": HEAD % b"Content-Length: -1" + b"ok",
-    "a word for a length": HEAD % b"Content-Length: two" + b"ok",
-    "no line after the last chunk": CHUNKED + b"2\r\nok\r\n0\r\n",
-}
 BROKEN = {
     "not HTTP": b"SSH-2.0-OpenSSH\r\n",
     "a bad status": b"HTTP/1.1 2\xe90 OK\r\n\r\n",
@@ -62,8 +56,10 @@ BROKEN = {
     "a chunk longer than it says": CHUNKED + b"1\r\nhello\r\n0\r\n\r\n",
     "false gzip": packed(b"gzip", b"ok"),
     "two lengths": HEAD % b"Content-Length: 1, 2" + b"ok",
-    "a line without end": HEAD % (b"A: " + b"a" * 70_000),
-    "101 headers": HEAD % (b"A: 1\r\n" * 100 + b"Content-Length: 0"),
+    "a negative length": HEAD % b"Content-Length: -1" + b"ok",
+    "a word for a length": HEAD % b"Content-Length: two" + b"ok",
+    "a line without end": HEAD % (b"A: " + b"a" * 110_000),
+    "headers without end": HEAD % (b"A: %b\r\n" % (b"a" * 1000) * 400 + b"Content-Length: 0"),
 }
 
 
@@ -83,7 +79,7 @@ def answering_once(reply):
 def by_urllib3(url):
     with urllib3.PoolManager(retries=False, timeout=10) as pool:
         reply = pool.request("GET", url)
-    return reply.status, {name: " ".join(value.split()) for name, value in reply.headers.items()}, reply.data
+    return reply.status, {name: " ".join(reply.headers[name].split()) for name in reply.headers}, reply.data
 
 
 def by_us(http, method="GET"):
@@ -99,9 +95,8 @@ def test_a_reply_is_read_to_its_end_and_its_connection_is_used_again(serve, name
         assert (by_us(http), by_us(http), len(connections)) == (expected, expected, 2)
 
 
-@pytest.mark.parametrize("name", ENDED_BY_CLOSING)
-def test_a_reply_may_end_with_its_connection(serve, name):
-    url = serve(answering_once(ENDED_BY_CLOSING[name]))
+def test_a_reply_may_end_with_its_connection(serve):
+    url = serve(answering_once(HEAD % b"A: 1" + b"ok"))
     assert by_us(Http(url, timeout=10)) == by_urllib3(url)
 
 
@@ -136,7 +131,7 @@ def test_broken_http_is_a_failed_call_and_its_connection_is_dropped(serve, name)
     assert len(connections) == 2
 
 
-@pytest.mark.parametrize("whole", [OK, CHUNKED + chunks(b"ok")[:-2]])
+@pytest.mark.parametrize("whole", [OK, CHUNKED + chunks(b"ok")[:-2], b"HTTP/1.1 100 Continue\r\n\r\n" + OK])
 def test_a_reply_that_is_cut_anywhere_is_a_failed_call(serve, whole):
     ends = iter(range(len(whole)))
     http = Http(serve(lambda sock: answering_once(whole[: next(ends)])(sock)), timeout=10)

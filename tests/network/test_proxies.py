@@ -9,7 +9,7 @@ import pytest
 import trustme
 
 from jobworker.errors import Unavailable, Unreachable
-from jobworker.http import Http, transport
+from jobworker.http import Http
 from tests.network.conftest import OK, answer_all, server_tls
 from tests.support.proxies import RecordingProxy, closed_port, resolve_to_loopback
 
@@ -138,7 +138,7 @@ def test_certificates_work_through_a_proxy(serve, authority, configured, tmp_pat
     ):
         monkeypatch.setenv("HTTPS_PROXY", f"{scheme}://{proxy.address}")
         assert (http.request("GET").ok, http.request("GET").ok, proxy.asked) == (True, True, [f"{HOST}:443"])
-        monkeypatch.setattr(transport, "_LONGEST_IDLE", 0)
+        http.close()
         assert (http.request("GET").ok, len(proxy.asked)) == (True, 2)
 
 

@@ -151,8 +151,8 @@ def test_whatever_drips_meets_the_deadline(serve, over, monkeypatch, scheme, pro
 
 def test_a_name_lookup_that_hangs_meets_the_deadline(serve, over, monkeypatch):
     address = serve(lambda _: None)
-    monkeypatch.setattr(socket, "getaddrinfo", lambda *_: over.wait() and [])
-    assert type(post(f"http://{address}")) is Unreachable
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: over.wait() and [])
+    assert type(post(f"http://{address}".replace("127.0.0.1", "localhost"))) is Unreachable
 
 
 def test_a_server_that_reads_slowly_meets_the_deadline(serve, over, monkeypatch, tmp_path):

@@ -17,14 +17,14 @@ def client(**connections):
 
 
 def test_a_preview_makes_no_call_and_is_what_a_submit_sends(simulator, monkeypatch):
-    sent, request = [], Http.request
+    sent, call = [], Http._call
 
-    def spy(http, method, path="", **options):
-        query = f"?{urlencode(options['params'])}" if options.get("params") else ""
-        sent.append((method, http.base_url + path + query, options.get("json") or options.get("body")))
-        return request(http, method, path, **options)
+    def spy(http, request):
+        query = f"?{urlencode(request.params)}" if request.params else ""
+        sent.append((request.method, http.base_url + request.path + query, request.json or request.body))
+        return call(http, request)
 
-    monkeypatch.setattr(Http, "request", spy)
+    monkeypatch.setattr(Http, "_call", spy)
     producer, spec = client(etl=simulator.settings()), simulator.spec("a")
     shown = producer.preview("etl", spec, name="nightly").as_dict()
     assert sent == []

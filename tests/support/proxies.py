@@ -7,10 +7,10 @@ import threading
 from contextlib import contextmanager, suppress
 from urllib.parse import urlsplit
 
-import pytest
+import pycurl
 
-from jobworker.errors import Unavailable
-from jobworker.http import Http
+from jobworker.errors import Unreachable
+from jobworker.http import transport
 
 
 @contextmanager
@@ -21,22 +21,42 @@ def closed_port():
 
 
 def resolve_to_loopback(monkeypatch, port=None):
-    """Every name and address leads to 127.0.0.1. With `port`, so do ports 80, 443 and 8443 to that one."""
-    look_up = socket.getaddrinfo
+    """Every name leads to 127.0.0.1. With `port`, so does every call without a proxy, at that port.
+
+    libcurl connects by itself, so it is given no socket for any other address.
+    """
+    look_up, options_for = socket.getaddrinfo, transport.options_for
+    looked_up = []
 
     def on_loopback(host, asked, *_, **__):
         looked_up.append(host)
-        return look_up(
-            "127.0.0.1", port if port and asked in (80, 443, 8443) else asked, type=socket.SOCK_STREAM
-        )
+        return look_up("127.0.0.1", asked, type=socket.SOCK_STREAM)
 
-    looked_up = []
+    def confined(*args):
+        options = dict(options_for(*args))
+        open_socket = options[pycurl.OPENSOCKETFUNCTION]
+
+        def open_on_loopback(purpose, address):
+            ours = address.addr[0] == "127.0.0.1" and address.addr[1] not in (80, 443, 8443)
+            return open_socket(purpose, address) if ours else pycurl.SOCKET_BAD
+
+        if port and not options[pycurl.PROXY]:
+            options[pycurl.CONNECT_TO] = [f"::127.0.0.1:{port}"]
+        return options | {pycurl.OPENSOCKETFUNCTION: open_on_loopback}
+
     monkeypatch.setattr(socket, "getaddrinfo", on_loopback)
-    # If calls did not come this way, the test would go on to reach for other machines.
-    with closed_port() as address, pytest.raises(Unavailable):
-        Http(f"http://{address}", timeout=10).request("GET")
-    assert looked_up.pop() == "127.0.0.1"
+    monkeypatch.setattr(transport, "options_for", confined)
     return looked_up
+
+
+def refuse_calls(monkeypatch, attempts):
+    """For a test that patches `socket.connect`, which libcurl does not use."""
+
+    def refuse(_, transfer, *__):
+        attempts.append(transfer)
+        raise Unreachable("this test makes no calls")
+
+    monkeypatch.setattr(transport.Transport, "send", refuse)
 
 
 class RecordingProxy(socketserver.ThreadingTCPServer):

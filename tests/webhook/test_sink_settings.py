@@ -10,7 +10,7 @@ from standardwebhooks import Webhook
 from jobworker.cli.setup.doctor import examine
 from jobworker.config import load_config, plugins
 from jobworker.errors import ConfigError
-from jobworker.http.transport import Received, Transport
+from jobworker.http.transport import Transport
 from jobworker.redaction import redact
 from jobworker.settings import SinkSettings
 from jobworker.simulators.server import Response
@@ -113,7 +113,13 @@ def test_a_secret_address_is_shown_nowhere(desk, shared_redis, receiver, monkeyp
 def test_nor_is_a_token_in_its_hosts_name(desk, shared_redis, monkeypatch, caplog, status):
     token = f"made0up0token{status}"
     monkeypatch.setenv("HOOK", f"https://{token}.hooks.invalid/")
-    monkeypatch.setattr(Transport, "send", lambda *_: Received(status, {}, b"", 0))
+
+    def answer(_, transfer, *__):
+        transfer.status = status
+        yield 0
+        return b""
+
+    monkeypatch.setattr(Transport, "send", answer)
     desk.sinks(ops={"kind": "slack", "url": {"env": "HOOK"}, "digest_wait": 0})
     desk.fail()
     desk.tick()

@@ -9,7 +9,7 @@ from jobworker.backends.base import Request
 from jobworker.backends.beast.boxer import Boxer
 from jobworker.backends.beast.settings import BeastSettings
 from jobworker.errors import BadRequest, CredentialError, Denied, Unavailable
-from jobworker.http import Http, Reply, retried, segment
+from jobworker.http import Exchange, Http, HttpRequest, Reply, retried_exchange, segment
 from jobworker.job import Json
 from jobworker.redaction import MASK, excerpt
 
@@ -32,7 +32,7 @@ def _submit_path(job_name: str) -> str:
 
 class Api:
     def __init__(self, settings: BeastSettings, http: Http) -> None:
-        self._http = http
+        self._http, self.complete = http, http.complete
         self._boxer = None
         if settings.boxer_url and settings.boxer_provider and settings.token:
             self._boxer = Boxer(
@@ -44,7 +44,7 @@ class Api:
     def create(self, job_name: str, body: Json) -> str:
         """Start a run, and return its id. Only a 401, which starts nothing, is repeated."""
         path = _submit_path(job_name)
-        reply = self._authorized(lambda token: self._request("POST", path, token, body))
+        reply = self.complete(self._authorized(lambda token: self._request("POST", path, token, body)))
         if reply.status == 403:  # the same credential has just looked the tag up, so this is about the job
             raise Denied(str(reply.failure()))
         if reply.status in (400, 422):
@@ -63,33 +63,36 @@ class Api:
         return Request("POST", url, login | {"Content-Type": "application/json"}, body)
 
     def get(self, path: str, shape: type[T]) -> T | None:
+        return self.complete(self.getting(path, shape))
+
+    def getting(self, path: str, shape: type[T]) -> Exchange[T | None]:
         """The reply as `shape`, or `None` for a 404."""
         return self._authorized(lambda token: self._get(path, token, lambda reply: reply.json(shape)))
 
     def get_end(self, path: str, most_bytes: int, read: Callable[[Reply], T]) -> T | None:
         """Like `get`, for a reply of any length. `read` gets its last bytes."""
-        return self._authorized(lambda token: self._get(path, token, read, most_bytes))
+        return self.complete(self._authorized(lambda token: self._get(path, token, read, most_bytes)))
 
     def close(self) -> None:
         if self._boxer:
             self._boxer.close()
 
-    def _authorized(self, call: Callable[[str | None], T]) -> T:
+    def _authorized(self, call: Callable[[str | None], Exchange[T]]) -> Exchange[T]:
         token = self._boxer.token() if self._boxer else None
         try:
-            return call(token)
+            return (yield from call(token))
         except _Unauthorized as error:
             if self._boxer is None:
                 raise CredentialError(
                     f"{error}. The call was anonymous: set boxer_url, boxer_provider and token"
                 ) from None
-            return call(self._boxer.token(rejected=token))
+            return (yield from call(self._boxer.token(rejected=token)))
 
-    @retried
+    @retried_exchange
     def _get(
         self, path: str, token: str | None, read: Callable[[Reply], T], keep_last: int | None = None
-    ) -> T | None:
-        reply = self._request("GET", path, token, keep_last=keep_last)
+    ) -> Exchange[T | None]:
+        reply = yield from self._request("GET", path, token, keep_last=keep_last)
         if reply.status == 404:
             return None
         if not reply.ok:
@@ -103,9 +106,9 @@ class Api:
         token: str | None,
         body: Json | None = None,
         keep_last: int | None = None,
-    ) -> Reply:
+    ) -> Exchange[Reply]:
         headers = {"Authorization": f"Bearer {token}"} if token else None
-        reply = self._http.request(method, path, json=body, headers=headers, keep_last=keep_last)
+        reply: Reply = yield HttpRequest(method, path, json=body, headers=headers, keep_last=keep_last)
         if blocked := reply.blocked():
             raise blocked
         if reply.status == 401:

@@ -5,15 +5,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from jobworker.backends.base import Backend, Found, LogPage, Request, Run, Status, Submission
+from jobworker.backends.base import Found, LogPage, Request, Run, Status, Submission
 from jobworker.backends.beast import log
 from jobworker.backends.beast.api import Api
 from jobworker.backends.beast.arguments import conceal_variables, masked, resolve
-from jobworker.backends.beast.service import BeastService
+from jobworker.backends.beast.service import BeastService, reading_run
 from jobworker.backends.beast.settings import BeastSettings
 from jobworker.backends.beast.spec import Spec, parse
+from jobworker.backends.exchanging import ExchangeBackend
 from jobworker.errors import Refused, RunMissing, ServiceError, Unavailable
-from jobworker.http import segment
+from jobworker.http import Exchange, segment
 from jobworker.job import Json, State
 from jobworker.redaction import excerpt
 
@@ -36,7 +37,7 @@ _STATES = {
 _TAIL_CHARACTERS = 4000
 
 
-class BeastBackend(Backend[BeastSettings]):
+class BeastBackend(ExchangeBackend[BeastSettings]):
     Settings = BeastSettings
     infrastructure_codes = frozenset({"SCHEDULING_FAILED", "SUBMISSION_FAILED", "STALE"})
 
@@ -85,9 +86,9 @@ class BeastBackend(Backend[BeastSettings]):
         earlier = set(memo["earlier"])
         return Found([self._run(run_id, spec) for run_id in ids if run_id not in earlier], memo)
 
-    def poll(self, run: Run) -> Status:
+    def polling(self, run: Run) -> Exchange[Status]:
         self._conceal_arguments(run)
-        info = self._service.runtime_info(run.id)
+        info = yield from reading_run(self._api, run.id)
         stage = info.get("lifeCycleStage")
         if not isinstance(stage, str):
             raise Unavailable(f"{self.http.host} described the request {run.id!r} without a lifeCycleStage")

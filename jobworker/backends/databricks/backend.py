@@ -4,7 +4,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 from urllib.parse import urlencode
 
-from jobworker.backends.base import Backend, LogPage, Node, Request, Run, Status, Submission
+from jobworker.backends.base import LogPage, Node, Request, Run, Status, Submission
 from jobworker.backends.databricks.api import JobsApi
 from jobworker.backends.databricks.codes import INFRASTRUCTURE_CODES, set_code
 from jobworker.backends.databricks.logs import logs_of
@@ -20,14 +20,15 @@ from jobworker.backends.databricks.states import NOTHING_FAILED, SUCCESS_WITH_FA
 from jobworker.backends.databricks.survey import Survey
 from jobworker.backends.databricks.tasks import nodes_of
 from jobworker.backends.databricks.templates import escaped, is_code
+from jobworker.backends.exchanging import ExchangeBackend
 from jobworker.backends.output_files import OutputFiles
 from jobworker.backends.outputs import unavailable
 from jobworker.errors import Denied, InvalidSpec, RunMissing, Unavailable
-from jobworker.http import retried
+from jobworker.http import Exchange, retried
 from jobworker.job import Json, State
 
 
-class DatabricksBackend(Backend[DatabricksSettings]):
+class DatabricksBackend(ExchangeBackend[DatabricksSettings]):
     """A run's handle holds its `token` (the name), `workspace_id` and `output_prefix`, where it has them.
 
     That of a repaired run also holds `repairs` and `repair_id`.
@@ -92,13 +93,17 @@ class DatabricksBackend(Backend[DatabricksSettings]):
             self._api.for_run({"token": token_name}).get("runs/list", {"limit": 1}, RunList)
         return True
 
-    def poll(self, run: Run) -> Status:
+    def polls_alone(self, run: Run) -> bool:
+        """A job's own token may come from a slow command, and a repair's history takes blocking calls."""
+        return "token" in run.handle or "repairs" in run.handle
+
+    def polling(self, run: Run) -> Exchange[Status]:
         api = self._api.for_run(run.handle)
         repaired = "repairs" in run.handle
         if repaired:
             details = DatabricksService(api).get_run_with_history(_number(run))
         else:
-            details = api.get("runs/get", {"run_id": _number(run)}, RunDetails)
+            details = yield from api.getting("runs/get", {"run_id": _number(run)}, RunDetails)
         if details.state is None and details.status is None:
             raise Unavailable(f"{self.http.host} described run {run.id} without its state")
         status = self._status(api, details)

@@ -6,7 +6,8 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from jobworker.backends.base import Backend, Found, LogPage, Request, Run, Status, Submission
+from jobworker.backends.base import Found, LogPage, Request, Run, Status, Submission
+from jobworker.backends.exchanging import ExchangeBackend
 from jobworker.backends.http.calls import Answer, Calls, expression
 from jobworker.backends.http.listing import pages
 from jobworker.backends.http.settings import Detail, HttpSettings, Listing, Start
@@ -14,7 +15,7 @@ from jobworker.backends.http.spec import Code, needed, values_of
 from jobworker.backends.http.templates import Values, fill_json
 from jobworker.config.presets import merged
 from jobworker.errors import BadRequest, InvalidSpec, Refused, RunMissing, ServiceError
-from jobworker.http import retried
+from jobworker.http import Exchange, retried, retried_exchange
 from jobworker.job import Json, State, mark_of
 from jobworker.redaction import holds_secret
 from jobworker.spec.expressions import MissingPath, value_at
@@ -29,7 +30,7 @@ _MOST_KEPT_CHARACTERS = 8000
 _TAIL_LINES = 30
 
 
-class HttpBackend(Backend[HttpSettings]):
+class HttpBackend(ExchangeBackend[HttpSettings]):
     Settings = HttpSettings
 
     def __init__(self, settings: HttpSettings, gate: Callable[[], None] = lambda: None) -> None:
@@ -156,10 +157,10 @@ class HttpBackend(Backend[HttpSettings]):
                     runs[run_id] = Run(run_id, handle=self.handle_of(submission) | kept)
         return Found(list(runs.values()), self.memo())
 
-    @retried
-    def poll(self, run: Run) -> Status:
+    @retried_exchange
+    def polling(self, run: Run) -> Exchange[Status]:
         poll = self.settings.poll
-        answer = self.calls.make(poll, _values(run))
+        answer = yield from self.calls.making(poll, _values(run))
         reply = answer.reply
         if answer.holds("poll.missing", poll.missing):
             raise RunMissing(reply.describe(reply.text))

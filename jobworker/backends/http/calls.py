@@ -11,7 +11,7 @@ from jobworker.backends.http.settings import Call, HttpSettings
 from jobworker.backends.http.templates import Values, fill_header, fill_json, fill_path, fill_text
 from jobworker.config.presets import merged
 from jobworker.errors import InvalidSpec, Refused, ServiceError, Throttled, Unavailable
-from jobworker.http import Http, Reply, read_json
+from jobworker.http import Exchange, Http, HttpRequest, Reply, read_json
 from jobworker.redaction import MASK, excerpt
 from jobworker.settings import Secret
 from jobworker.settings.headers import header_value
@@ -104,7 +104,12 @@ class Calls:
         request = self._request(call, values, body, lambda *_: MASK)
         return replace(request, url=self._http.base_url + request.url.replace(quote(MASK), MASK))
 
-    def make(self, call: Call, values: Values, body: Any = None, *, may_renew: bool = True) -> Answer:
+    def make(self, call: Call, values: Values, body: Any = None) -> Answer:
+        return self._http.complete(self.making(call, values, body))
+
+    def making(
+        self, call: Call, values: Values, body: Any = None, *, may_renew: bool = True
+    ) -> Exchange[Answer]:
         """Once, and again only if the service refuses a credential that has a new value."""
         used: list[tuple[Secret, str]] = []
 
@@ -118,7 +123,7 @@ class Calls:
             raise Refused(str(error)) from None
         if self.observer:
             self.observer.calling(self.show(call, values, body))
-        reply = self._http.request(
+        reply = yield HttpRequest(
             request.method or "", request.url, json=request.body, headers=request.headers
         )
         if self.observer:
@@ -131,7 +136,7 @@ class Calls:
             and reply.status in (401, 403)
             and [text for secret, text in used if secret.refused(text)]
         ):
-            return self.make(call, values, body, may_renew=False)
+            return (yield from self.making(call, values, body, may_renew=False))
         return answer
 
     def _request(

@@ -1,229 +1,167 @@
-"""Moves one request and its reply over a kept connection, within a deadline and a size."""
+"""Makes the calls to one address, on libcurl."""
 
-import errno
-import http.client
-import io
-import socket
-import ssl
-import sys
+import re
 import threading
 import time
-import weakref
-from collections import deque
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
-from typing import Any, NamedTuple
-from urllib.parse import urlsplit
+from collections.abc import Generator, Mapping
+from urllib.parse import quote
 
-import urllib3
-from urllib3.connection import HTTPConnection
+import pycurl
+from urllib3.util import parse_url
 
 from jobworker.errors import NoAnswer, Unavailable, Unreachable
-from jobworker.http.transport.dialer import Dialer, bare_socket
-from jobworker.http.transport.messages import BrokenReply, read_body, read_head, request_bytes
-from jobworker.http.transport.proxies import UnusableProxy
-from jobworker.settings.tls import Tls, UnusableFile
-
-MAX_REPLY_BYTES = 32 * 1024 * 1024
-_KEPT_CONNECTIONS = 256
-# Only a few large replies are read at once, since 256 of the largest would take 8 GiB.
-_LARGE_REPLY_BYTES, _LARGE_REPLIES_AT_ONCE = 1024 * 1024, 4
-# A NAT forgets an idle connection without telling either end. And many servers close one after 5 s, so a
-# create call that is sent just then would have an unknown outcome.
-_LONGEST_IDLE = 4.0
-# In TLS 1.3 the server's verdict on a client's certificate arrives after the request has left, unread.
-_CERTIFICATE_ALERTS = (
-    "ALERT_CERTIFICATE_REQUIRED",
-    "ALERT_CERTIFICATE_EXPIRED",
-    "ALERT_CERTIFICATE_REVOKED",
-    "ALERT_CERTIFICATE_UNKNOWN",
-    "ALERT_BAD_CERTIFICATE",
-    "ALERT_UNKNOWN_CA",
+from jobworker.http.transport.lookup import Lookup
+from jobworker.http.transport.multi import Multi, multi_for
+from jobworker.http.transport.options import options_for
+from jobworker.http.transport.proxies import (
+    PORTS,
+    Proxy,
+    UnusableProxy,
+    port_of,
+    proxy_from_environment,
+    read_proxy,
 )
-# By OpenSSL's codes for a certificate that is out of date, or for another host. No authority mends those.
-_CERTIFICATE_REMEDIES = {
-    **dict.fromkeys((9, 10), "Have the certificate renewed, or correct this machine's clock"),
-    **dict.fromkeys((62, 64), "Call the server by a name that its certificate has"),
-}
+from jobworker.http.transport.replies import MAX_REPLY_BYTES as MAX_REPLY_BYTES
+from jobworker.http.transport.replies import Body, BrokenReply, TooLong
+from jobworker.http.transport.transfer import Options, Transfer
+from jobworker.settings.tls import Certificates, Tls, UnusableFile
 
-
-class Received(NamedTuple):
-    status: int
-    headers: Mapping[str, str]
-    body: bytes
-    skipped: int
-
-
-class _Idle(NamedTuple):
-    connection: HTTPConnection
-    since: float
+# Only a few large replies are read at once, since 256 of the largest would take 8 GiB.
+_LARGE_REPLIES_AT_ONCE = 4
+_NOT_FOR_A_TARGET = re.compile(r"[^\w.~/?:@!$&'()*+,;=%-]|%(?![0-9A-Fa-f]{2})", re.ASCII)
+_TOKEN = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
+# In TLS 1.3 the server's verdict on a client's certificate arrives after the request has left, unread.
+_CERTIFICATE_ALERT = re.compile(r"alert (certificate (required|expired|revoked|unknown)|bad cert|unknown ca)")
 
 
 class Transport:
-    def __init__(self, base_url: str, tls: Tls, proxy: str | None) -> None:
-        self._base_url, self._tls, self._own_proxy = base_url, tls, proxy
-        self._dialer: Dialer | None = None
-        # Only the host is ever shown: a webhook's path or query is often its credential.
-        self.host = urlsplit(base_url).netloc
-        self._idle: deque[_Idle] = deque()
+    """The proxy is chosen once, since a look at the environment costs more than a call."""
+
+    def __init__(self, base_url: str, host: str, tls: Tls, own_proxy: str | None) -> None:
+        """Errors show only `host`: a webhook's path or query is often its credential."""
+        self._host, self._tls, self._own_proxy = host, tls, own_proxy
+        try:
+            self._url = url = parse_url(base_url.strip())
+        except ValueError:
+            url = None
+        if not url or not url.host or url.scheme not in ("http", "https"):
+            raise Unreachable(f"cannot connect to {host}: its url is no http or https address")
+        try:
+            proxy = read_proxy(own_proxy, "proxy-url") if own_proxy else proxy_from_environment(url)
+        except UnusableProxy as error:
+            raise Unreachable(f"cannot connect to {host}: {error}") from None
+        self._proxy: Proxy | None = proxy
+        self.forwarder = str(proxy) if proxy and url.scheme == "http" and not proxy.is_socks else None
+        """Names the proxy, if it reads each request and may answer it itself."""
+        self._lookup = Lookup((proxy.url if proxy else url).host or "")
+        port = "" if port_of(url) == PORTS[url.scheme] else f":{url.port}"
+        self._host_header = url.host.rstrip(".") + port
+        name = (url.scheme == "https" and tls.server_name) or url.host
+        self._origin = f"{url.scheme}://{f'[{name}]' if ':' in name and name[0] != '[' else name}{port}"
+        self._base = url.request_uri if base_url.endswith("/") else url.request_uri.removesuffix("/")
         self._large_replies = threading.Semaphore(_LARGE_REPLIES_AT_ONCE)
-        weakref.finalize(self, _close_all, self._idle)
+        self._route: tuple[object, Multi, Options] | None = None
+
+    def prepare(self, method: str, path: str, headers: Mapping[str, str], body: bytes | None) -> Transfer:
+        """`path` is added to the base URL. The caller has checked that each header's value is one line."""
+        for word in (method, *headers):
+            if not _TOKEN.fullmatch(word):
+                raise ValueError(f"{word!r} cannot be a method or the name of a header")
+        # With no value, libcurl leaves out the Content-Type that it would add.
+        lines = {"host": f"Host: {self._host_header}", "content-type": "Content-Type:"}
+        for name, value in headers.items():
+            if (lower := name.lower()) not in ("content-length", "transfer-encoding"):
+                lines[lower] = f"{name}: {value}" if value.strip() else f"{name};"
+        path = _NOT_FOR_A_TARGET.sub(lambda found: quote(found[0], safe=""), path.partition("#")[0])
+        target = self._base + path
+        url = self._origin + (target if target.startswith("/") else f"/{target}")
+        return Transfer(method.upper(), url, list(lines.values()), body)
 
     def send(
-        self,
-        method: str,
-        target: str,
-        headers: Mapping[str, str],
-        body: bytes | None,
-        timeout: float,
-        keep_last: int | None,
-    ) -> Received:
-        """`target` is added to the base URL."""
-        deadline, sent = time.monotonic() + timeout, False
-        _, earlier_error, _ = sys.exc_info()
+        self, transfer: Transfer, timeout: float, keep_last: int | None
+    ) -> Generator[tuple[Multi, Transfer] | float, None, bytes]:
+        """Yields what it waits for. Returns the reply's body, or raises `Unavailable`."""
+        transfer.deadline = time.monotonic() + timeout
         try:
-            dialer = self._dialer = self._dialer or Dialer(self._base_url, self._tls, self._own_proxy)
-            target = dialer.target(target)
-            request = request_bytes(method.upper(), target, dialer.host, {**headers, **dialer.headers}, body)
-            connection = self._reuse(timeout) or dialer.connect(_time_left(deadline))
-            sent = True
-            return self._exchange(connection, method.upper(), request, deadline, keep_last)
-        except (UnusableFile, UnusableProxy) as error:
-            raise Unreachable(f"cannot connect to {self.host}: {error}") from None
-        except (OSError, BrokenReply, http.client.HTTPException, urllib3.exceptions.HTTPError) as error:
-            raise self._failure(_root_cause(error, earlier_error), sent, timeout) from None
-
-    @property
-    def forwarder(self) -> str | None:
-        """Names the proxy that may have answered in the service's place."""
-        return str(self._dialer.forwarder) if self._dialer and self._dialer.forwarder else None
+            addresses = yield from self._lookup.addresses(transfer.deadline)
+            multi, transfer.options = self._route_to(addresses, timeout)
+        except UnusableFile as error:
+            raise Unreachable(f"cannot connect to {self._host}: {error}") from None
+        except (OSError, UnicodeError) as error:
+            raise self._unreachable(str(error)) from None
+        transfer.body = body = Body(keep_last, self._large_replies)
+        try:
+            yield multi, transfer
+            if transfer.error:
+                raise self._failure(transfer, timeout)
+            transfer.check_head()
+            content, transfer.skipped = body.finish()
+            return content
+        except TooLong:
+            raise Unavailable(f"{self._host} sent a reply of over {MAX_REPLY_BYTES >> 20} MiB") from None
+        except BrokenReply as error:
+            raise Unavailable(f"the call to {self._peer} broke off: {error}") from None
+        finally:
+            body.close()
 
     def close(self) -> None:
-        _close_all(self._idle)
+        """Connections close once no transport shares them."""
+        self._route = None
 
-    def _reuse(self, timeout: float) -> HTTPConnection | None:
-        """The connection that was used last, so that the spare ones age."""
-        while True:
-            try:
-                connection, since = self._idle.pop()
-            except IndexError:
-                return None
-            if time.monotonic() - since < _LONGEST_IDLE and connection.is_connected:
-                _expect_acknowledgement(connection, within=timeout / 3)
-                return connection
-            connection.close()
-
-    def _exchange(
-        self, connection: HTTPConnection, method: str, request: bytes, deadline: float, keep_last: int | None
-    ) -> Received:
-        reusable = False
-        try:
-            sent_whole = _write(connection.sock, request, deadline)
-            stream = io.BufferedReader(_DeadlineReader(connection.sock, deadline))
-            head, answered_at = read_head(stream, method), time.monotonic()
-            body, skipped = self._collect(read_body(stream, head), deadline, keep_last)
-            reusable = sent_whole and head.keep_alive and len(self._idle) < _KEPT_CONNECTIONS
-            return Received(head.status, head.headers, body, skipped)
-        finally:
-            if reusable:
-                self._idle.append(_Idle(connection, answered_at))
-            else:
-                connection.close()
-
-    def _failure(self, cause: BaseException, sent: bool, timeout: float) -> Unavailable:
-        proxy = self._dialer and self._dialer.proxy
-        peer = f"{self.host} through {proxy}" if proxy else self.host
-        tls_reason = str(getattr(cause, "reason", ""))
-        if tls_reason.endswith(_CERTIFICATE_ALERTS):
-            return Unreachable(f"cannot connect to {peer}: {cause}. Check client_cert and client_key")
-        if not sent and (remedy := _CERTIFICATE_REMEDIES.get(getattr(cause, "verify_code", 0))):
-            return Unreachable(f"cannot connect to {peer}: {cause}. {remedy}")
-        if not sent and tls_reason == "CERTIFICATE_VERIFY_FAILED":
-            remedy = "If a private authority signed its certificate, set ca_file"
-            if proxy and proxy.url.scheme == "https" and not self._own_proxy:
-                remedy += ", or REQUESTS_CA_BUNDLE for the proxy's"
-            return Unreachable(f"cannot connect to {peer}: {cause}. {remedy}")
-        if not sent:
-            remedy = (
-                ". To go round the proxy, add the host to NO_PROXY" if proxy and not self._own_proxy else ""
+    def _route_to(self, addresses: str, timeout: float) -> tuple[Multi, Options]:
+        """From the certificates as they are now, so that they can rotate."""
+        own = self._tls.certificates() if self._url.scheme == "https" else None
+        for_proxy: Certificates | None = None
+        if self._proxy and self._proxy.url.scheme == "https":
+            # The table's certificates are not meant for the environment's proxy.
+            for_proxy = (self._tls if self._own_proxy else Tls()).certificates()
+        route, key = self._route, (own, for_proxy, addresses, timeout)
+        if not route or route[0] != key:
+            options = options_for(
+                self._url, addresses, timeout, own, self._tls.server_name, self._proxy, for_proxy
             )
-            return Unreachable(f"cannot connect to {peer}: {cause}{remedy}")
-        # ETIMEDOUT is the kernel giving up on a dead connection, before the deadline.
-        if isinstance(cause, TimeoutError) and cause.errno != errno.ETIMEDOUT:
-            return NoAnswer(f"{peer} gave no whole answer within {timeout:g} s")
-        return Unavailable(f"the call to {peer} broke off: {cause!r}")
+            route = self._route = key, multi_for((own, for_proxy)), options
+        return route[1], route[2]
 
-    def _collect(self, pieces: Iterator[bytes], deadline: float, keep_last: int | None) -> tuple[bytes, int]:
-        """The body, and how many bytes were dropped from its start."""
-        body, skipped, large = bytearray(), 0, False
-        try:
-            for piece in pieces:
-                body += piece
-                if keep_last is not None and (excess := len(body) - keep_last) > 0:
-                    del body[:excess]
-                    skipped += excess
-                    _time_left(deadline)  # a compressed reply can unpack for long without a read
-                if len(body) > MAX_REPLY_BYTES:
-                    raise Unavailable(f"{self.host} sent a reply of over {MAX_REPLY_BYTES >> 20} MiB")
-                while len(body) > _LARGE_REPLY_BYTES and not large:
-                    large = self._large_replies.acquire(timeout=_time_left(deadline))
-            return bytes(body), skipped
-        finally:
-            body.clear()  # an error's traceback would keep it alive
-            if large:
-                self._large_replies.release()
+    @property
+    def _peer(self) -> str:
+        return f"{self._host} through {self._proxy}" if self._proxy else self._host
 
+    def _unreachable(self, cause: str, remedy: str = "") -> Unreachable:
+        self._lookup.forget()
+        if not remedy and self._proxy and not self._own_proxy:
+            remedy = "To go round the proxy, add the host to NO_PROXY"
+        return Unreachable(f"cannot connect to {self._peer}: {cause}" + (f". {remedy}" if remedy else ""))
 
-def _close_all(idle: deque[_Idle]) -> None:
-    with suppress(IndexError):  # Other threads take from it too.
-        while True:
-            idle.pop().connection.close()
+    def _failure(self, transfer: Transfer, timeout: float) -> Exception:
+        code, cause = transfer.error, transfer.cause
+        if transfer.body.error:
+            return transfer.body.error
+        if _CERTIFICATE_ALERT.search(cause):
+            return self._unreachable(cause, "Check client_cert and client_key")
+        if transfer.sent:
+            # The kernel's giving up on a dead connection is another error, and comes before the deadline.
+            if code == pycurl.E_OPERATION_TIMEDOUT:
+                return NoAnswer(f"{self._peer} gave no whole answer within {timeout:g} s")
+            # The words of libcurl may quote the reply, which may echo a secret.
+            cause = pycurl.easy_strerror(code) if code != pycurl.E_ABORTED_BY_CALLBACK else "it was dropped"
+            return Unavailable(f"the call to {self._peer} broke off: {cause}")
+        if code == pycurl.E_OPERATION_TIMEDOUT:
+            return self._unreachable("timed out")
+        if code == pycurl.E_PEER_FAILED_VERIFICATION or "signature failure" in cause:
+            return self._unverified(cause)
+        if code == pycurl.E_SSL_CERTPROBLEM:
+            return self._unreachable(cause, "The login needs a certificate and its own key, in PEM")
+        return self._unreachable(cause)
 
-
-def _root_cause(error: BaseException, earlier_error: BaseException | None) -> BaseException:
-    """The innermost error, short of one that the caller is handling. The outer ones quote the URL."""
-    while (inner := error.__cause__ or error.__context__) and inner is not earlier_error:
-        error = inner
-    return error
-
-
-def _time_left(deadline: float) -> float:
-    if (left := deadline - time.monotonic()) <= 0:
-        raise TimeoutError("timed out")
-    return left
-
-
-def _expect_acknowledgement(connection: HTTPConnection, within: float) -> None:
-    """A NAT that restarts drops busy connections too. A live peer's kernel acknowledges at once."""
-    if hasattr(socket, "TCP_USER_TIMEOUT"):
-        milliseconds = int(min(max(within, 1), 3600) * 1000)
-        bare_socket(connection).setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
-
-
-def _write(sock: Any, request: bytes, deadline: float) -> bool:
-    """Returns whether all of it left. A server may refuse a request and hang up before it has read it."""
-    left = memoryview(request)
-    try:
-        while left:
-            sock.settimeout(_time_left(deadline))
-            left = left[sock.send(left) :]
-    except ssl.SSLEOFError:  # Over TLS, a hang-up may have this name.
-        pass
-    except OSError as error:
-        if error.errno not in (errno.EPIPE, errno.ECONNRESET, errno.EPROTOTYPE):  # the last is macOS' EPIPE
-            raise
-    return not left
-
-
-class _DeadlineReader(io.RawIOBase):
-    """A socket's own timeout restarts with each byte, so a reply that drips would never end."""
-
-    def __init__(self, sock: Any, deadline: float) -> None:
-        self._sock, self._deadline = sock, deadline
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int:
-        self._sock.settimeout(_time_left(self._deadline))
-        return int(self._sock.recv_into(buffer))
+    def _unverified(self, cause: str) -> Unreachable:
+        if "match" in cause:
+            remedy = "Call the server by a name that its certificate has"
+            return self._unreachable(f"name mismatch ({cause})", remedy)
+        if "expired" in cause or "not yet valid" in cause:
+            remedy = "Have the certificate renewed, or correct this machine's clock"
+        else:
+            remedy = "If a private authority signed its certificate, set ca_file"
+            if self._proxy and self._proxy.url.scheme == "https" and not self._own_proxy:
+                remedy += ", or REQUESTS_CA_BUNDLE for the proxy's"
+        return self._unreachable(f"CERTIFICATE_VERIFY_FAILED ({cause})", remedy)

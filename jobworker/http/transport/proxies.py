@@ -5,9 +5,9 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
+from urllib.parse import unquote
 from urllib.request import getproxies, getproxies_environment, proxy_bypass
 
-from requests.adapters import HTTPAdapter
 from urllib3.util import Url, parse_url
 
 from jobworker.http.loopback import is_loopback
@@ -24,8 +24,7 @@ class UnusableProxy(Exception):
 @dataclass(frozen=True, slots=True, repr=False)
 class Proxy:
     url: Url
-    login: dict[str, str]
-    """The header for an HTTP proxy."""
+    login: tuple[bytes, bytes] | None
     setting: str
 
     def __str__(self) -> str:
@@ -41,10 +40,17 @@ def read_proxy(address: str, setting: str) -> Proxy:
         url = parse_url(address.strip() if "://" in address else f"http://{address.strip()}")
         # A password with a bare / or # in it would be taken for the host, and shown.
         if url.host and url.scheme in PORTS and "@" not in f"{url.request_uri}{url.fragment}":
-            return Proxy(url, HTTPAdapter().proxy_headers(url.url), setting)
+            return Proxy(url, _login(url.auth) if url.auth else None, setting)
     raise UnusableProxy(
         f"{setting} is not a proxy's address. Write http://HOST:PORT, or the same with https or socks5"
     )
+
+
+def _login(auth: str) -> tuple[bytes, bytes]:
+    if "%00" in auth:
+        raise ValueError("libcurl takes no NUL")
+    user, _, password = auth.partition(":")
+    return unquote(user).encode("latin-1"), unquote(password).encode("latin-1")
 
 
 def proxy_from_environment(url: Url) -> Proxy | None:
