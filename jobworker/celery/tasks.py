@@ -2,7 +2,9 @@
 
 import logging
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from contextvars import copy_context
 from functools import partial
 from typing import Any
 
@@ -58,14 +60,24 @@ def _forgiving(name: str, work: Callable[..., None]) -> Callable[..., None]:
 
 
 def _turn_of(runtime: Runtime, kind: Any) -> Callable[..., None]:
-    def take_turn(name: str, token: str, hops: int = 0) -> None:
+    def take_turn(name: str, token: str, hops: int) -> None:
         wake = Wake(kind, name, token, countdown_ms=_HOP_MS)
         if runtime.engine.serves(wake):
             runtime.engine.take_turn(wake, may_linger=runtime.has_a_thread_for_each_turn)
         elif hops < _HOPS:
             send_wake(runtime.app, runtime.config.queue, wake, hops + 1)
 
-    return take_turn
+    def take_turns(name: str, token: str, hops: int = 0, *others: tuple[str, str]) -> None:
+        """Each has a thread, so that a service which hangs holds up no other."""
+        if not others:
+            return take_turn(name, token, hops)
+        lanes = [(name, token), *others]
+        with ThreadPoolExecutor(len(lanes)) as threads:
+            turns = [threads.submit(copy_context().run, partial(take_turn, *lane, hops)) for lane in lanes]
+        for turn in turns:
+            turn.result()
+
+    return take_turns
 
 
 def _tick(runtime: Runtime, tick: str) -> Callable[[], None]:

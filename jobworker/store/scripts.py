@@ -99,7 +99,7 @@ class Scripts:
         self,
         redis: Redis,
         namespace: str,
-        wake: Callable[[Wake], None],
+        wake: Callable[[Sequence[Wake]], None],
         clock: Callable[[], int] | None = None,
         migrate: Callable[["Scripts"], None] | None = None,
     ) -> None:
@@ -131,8 +131,8 @@ class Scripts:
         for lane in reply.nudged:
             if listener := self.listeners.get(lane):
                 listener.has_work.set()
-        for wake in reply.wakes:
-            self._wake(wake)
+        if reply.wakes:
+            self._wake(reply.wakes)
         return msgspec.json.decode(
             reply.result or _empty(script.result_type),
             type=script.result_type,

@@ -13,7 +13,9 @@ import pytest
 import redis
 from celery import Celery
 
+from jobworker.celery.broker.wake import producer_app, send_wakes
 from jobworker.simulators.service import FOREVER, Plan
+from jobworker.store import Wake
 from tests.support.waiting import eventually
 
 FORGETFUL_APP = """
@@ -116,6 +118,27 @@ def test_a_job_that_outlasts_the_visibility_timeout_has_one_run(fleet, beast):
         run.finish()
         assert task.get(timeout=60)["remote_id"] == run.id
     assert (beast.count("create"), fleet.client.get(task.id).attempt) == (1, 1)
+
+
+def test_lanes_that_share_a_message_do_not_wait_for_one_that_hangs(fleet, broker, beast, databricks):
+    fleet.config["tick"] = 600  # No sweep is to make up for a turn that was not taken.
+    names = ["stuck-1", "etl", "stuck-2"]
+    for name in names:
+        fleet.connect(name, databricks if name == "etl" else beast, request_timeout=600)
+    calls = beast.inject("slow_request", times=None, seconds=600)
+    client = fleet.client
+    jobs = {name: client.attach(name, "404") for name in names}
+    broker.delete("jobworker-wake")
+    tokens = [broker.hget(f"jobworker:default:lane:poll:{name}", "token").decode() for name in names]
+    with producer_app(client.config) as app:
+        wakes = [
+            Wake("poll", name, token, countdown_ms=100) for name, token in zip(names, tokens, strict=True)
+        ]
+        send_wakes(app, "jobworker", wakes)
+    assert broker.llen("jobworker-wake") == 1
+
+    fleet.worker()
+    eventually(lambda: calls.hits == 2 and "404" in (jobs["etl"].refresh().stalled_reason or ""))
 
 
 def test_a_killed_workers_countdown_that_comes_back_much_later_does_nothing(fleet, broker, beast):

@@ -1,7 +1,9 @@
 """Sends a lane's wake-up as a Celery message."""
 
 import logging
-from collections.abc import Iterator
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -29,6 +31,9 @@ TASK_OF_LANE = {
     "continue": "jobworker.continue",
 }
 
+# Polls that are due this many milliseconds apart may share a message, which costs several times their calls.
+_TOGETHER = 250
+
 mounted_apps: dict[tuple[str, str], Celery] = {}
 """By Redis URL and namespace. A client in the same process sends through the app's broker."""
 
@@ -36,14 +41,27 @@ _pools_by_broker: PerProcess[dict[object, Any]] = PerProcess(dict)
 _pools_by_app: PerProcess[WeakKeyDictionary[Celery, Any]] = PerProcess(WeakKeyDictionary)
 
 
-def send_wake(app: Celery, queue: str, wake: Wake, hops: int = 0) -> None:
+def send_wakes(app: Celery, queue: str, wakes: Sequence[Wake]) -> None:
+    """A sweep arms many poll lanes ahead of time. Those of about one time go with the last of them."""
+    together = defaultdict(list)
+    for wake in wakes:
+        if wake.kind == "poll" and wake.countdown_ms:
+            together[math.ceil(wake.countdown_ms / _TOGETHER)].append(wake)
+        else:
+            send_wake(app, queue, wake)
+    for group in together.values():
+        *others, last = sorted(group, key=lambda wake: wake.countdown_ms)
+        send_wake(app, queue, last, others=others)
+
+
+def send_wake(app: Celery, queue: str, wake: Wake, hops: int = 0, others: Sequence[Wake] = ()) -> None:
     """Never fails and never waits for a broker to return: the sweep repeats a wake-up that is lost."""
     try:
         # A lane serves everyone's jobs, so it stays out of the trace of whoever woke it.
         with resuming({}), broker_connection(app) as connection:
             app.send_task(
                 TASK_OF_LANE[wake.kind],
-                args=(wake.name, wake.token, hops),
+                args=(wake.name, wake.token, hops, *((each.name, each.token) for each in others)),
                 queue=wake_queue(queue),
                 router=DirectRouter(app),  # type: ignore[arg-type]
                 connection=connection,
