@@ -70,7 +70,8 @@ def _turn_of(runtime: Runtime, kind: Any) -> Callable[..., None]:
     def take_turns(name: str, token: str, hops: int = 0, *others: tuple[str, str]) -> None:
         """Each has a thread, so that a service which hangs holds up no other."""
         if not others:
-            return take_turn(name, token, hops)
+            take_turn(name, token, hops)
+            return
         lanes = [(name, token), *others]
         with ThreadPoolExecutor(len(lanes)) as threads:
             turns = [threads.submit(copy_context().run, partial(take_turn, *lane, hops)) for lane in lanes]
