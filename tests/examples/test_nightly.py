@@ -43,6 +43,11 @@ def jobs(shell):
     return json.loads(shell.run("workflow", "status", "tonight", "--json").stdout)["jobs"]
 
 
+def loads(shell):
+    items = shell.run("workflow", "items", "tonight", "load", "--json").stdout.splitlines()
+    return sorted(map(json.loads, items), key=lambda item: item["step"])
+
+
 def test_it_waits_loads_skips_asks_publishes_and_cleans_up(shell):
     run = start(shell)
     assert any("wait" in line and "queued" in line for line in run.stderr)
@@ -53,9 +58,8 @@ def test_it_waits_loads_skips_asks_publishes_and_cleans_up(shell):
     assert run.returncode == 0
     published = json.loads((shell.folder / "published.json").read_text())
     assert published == {"orders": 6, "amount": 600, "refunds": 0}
-    steps = jobs(shell)
-    assert [steps[f"load[{index}]"]["state"] for index in range(3)] == ["succeeded"] * 3
-    assert steps["refunds"]["error_kind"] == "skipped"
+    assert [item["state"] for item in loads(shell)] == ["succeeded"] * 3
+    assert jobs(shell)["refunds"]["error_kind"] == "skipped"
     assert not (shell.folder / "scratch").exists()
 
 
@@ -69,8 +73,7 @@ def test_a_bad_region_is_loaded_again_alone_and_a_rejection_publishes_nothing(sh
     answer(shell, run, "reject", "Publish 7 orders worth 585?")
 
     assert run.returncode == 1
-    steps = jobs(shell)
-    assert [steps[f"load[{index}]"]["attempt"] for index in range(3)] == [1, 2, 1]
+    assert [item["attempt"] for item in loads(shell)] == [1, 2, 1]
     assert (shell.folder / "refunds.csv").read_text() == "7,south,-15\n"
     assert not (shell.folder / "published.json").exists()
     assert not (shell.folder / "scratch").exists()
