@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import sys
@@ -13,6 +14,7 @@ import psutil
 import pytest
 
 from jobworker.backends.base import Run
+from jobworker.backends.shell.programs import source
 from jobworker.errors import Denied, RunMissing, Unavailable, Unreachable
 from tests.shell.conftest import processes_of, waits_for
 from tests.support.waiting import eventually
@@ -71,6 +73,19 @@ def test_any_text_arrives_whole(host):
     words, variables = json.loads(line)
     assert words == ODD_TEXTS
     assert variables.items() >= {name: text for name, text in env.items() if name != "IFS"}.items()
+
+
+def test_a_spec_may_set_any_variable_that_the_launcher_uses(here):
+    programs = "".join(map(source, ["common.sh", "launch.sh", "runner.sh"]))
+    env = dict.fromkeys(re.findall(r"\$\{?([a-z_]{2,})", programs), "/no/such")
+    [line] = here.output_of(command=["python3", "-c", PRINTS_ITS_INPUT], env=env)
+    assert json.loads(line)[1].items() >= env.items() >= {("leader", "/no/such")}
+
+
+@pytest.mark.parametrize("env", [{}, {"LC_ALL": "C.UTF-8"}])
+def test_the_launcher_keeps_its_locale_to_itself(make_host, monkeypatch, env):
+    monkeypatch.delenv("LC_ALL", raising=False)
+    assert make_host().output_of(script='echo "${LC_ALL-none}"', env=env) == [env.get("LC_ALL", "none")]
 
 
 def test_calls_for_one_mark_make_one_run_also_at_once_and_after_its_end(host):

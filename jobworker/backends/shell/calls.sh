@@ -7,9 +7,9 @@
 # Exit statuses, which directory.py knows too.
 ANOTHER_DIRECTORY=3 NOTHING_DONE=4 NO_SUCH_RUN=5
 
-# A shell has its background jobs ignore SIGINT, and only GNU's env can undo that.
-signal_resetter=/usr/bin/env
-"$signal_resetter" --default-signal >/dev/null 2>&1 || signal_resetter=
+# Found here once, and not by each runner.
+has_gnu_env=yes
+/usr/bin/env --default-signal >/dev/null 2>&1 || has_gnu_env=
 
 check_identity() {
   identity=
@@ -84,7 +84,7 @@ create() {
   mkdir -p -m 700 "$run" || exit "$NOTHING_DONE"
   mkfifo "$run/output" "$run/control" || [ -p "$run/control" ] || exit "$NOTHING_DONE"
   name_machine
-  set -- env -i "$@" sh -s -- "$run" "$machine" "$base" "$signal_resetter"
+  set -- env -i "$@" sh -s -- "$run" "$machine" "$base" "$has_gnu_env"
   # The runner comes on standard input, since it holds secrets. This waits until it has let go of its output.
   problem=$(printf '%s' "$runner" | new_session "$session_maker" "$@" 2>&1 &)
   if [ ! -e "$run/started" ]; then

@@ -1,6 +1,6 @@
 # shellcheck shell=sh disable=SC2094,SC2154,SC2034
 # Runs one command and notes how it ended. It has a session of its own, so it outlives the call that started it.
-# It is given what launch.sh is, $grace in tenths of a second, and as $4 the $signal_resetter of calls.sh.
+# It is given what launch.sh is, $grace in tenths of a second, and as $4 the $has_gnu_env of calls.sh.
 # It writes the ending once nothing of the run is left.
 #
 # Also in the run's directory:
@@ -8,12 +8,19 @@
 #             A process id would not do, since it is reused. The line "stop" cancels the run.
 #   stopping  says that a cancel came in time.
 
-signal_resetter=$4
+# A shell has its background jobs ignore SIGINT, and only GNU's env can undo that. Without it, this returns.
+# No variable says which, since the spec's may replace any.
+with_default_signals() {
+  set -- ${LC_ALL+"LC_ALL=$LC_ALL"} "$@"
+  export LC_ALL=C
+  exec /usr/bin/env --default-signal -u LC_ALL "$@"
+}
+[ -n "$4" ] || with_default_signals() { :; }
 
 # Becomes the command, in a process group of its own. The arguments are those of new_session.
 become() {
   find_program "$2"
-  case $1 in */setsid) [ -z "$signal_resetter" ] || exec "$signal_resetter" --default-signal "$@" ;; esac
+  case $1 in */setsid) with_default_signals "$@" ;; esac
   new_session "$@"
 }
 
@@ -23,15 +30,16 @@ read_uptime() {
 } 2>/dev/null
 
 # pkill reads about every process of the machine, which costs more than all the rest of a short run. Process ids do not
-# come round again in two seconds, so all that such a run has started have ids between the command's and a new one.
-has_surely_left_nothing() {
+# come round again in two seconds, so any group that such a run has made has an id between the command's and a new one.
+has_surely_no_other_group() {
   read_uptime && [ "$((uptime - began))" -le 1 ] || return 1
   : &
   id=$!
   wait "$id"
   [ "$id" -gt "$leader" ] && [ "$((id - leader))" -le 200 ] || return 1
-  while [ "$((id -= 1))" -ge "$leader" ]; do
-    read -r stat <"/proc/$id/stat" || continue
+  while [ "$((id -= 1))" -gt "$leader" ]; do
+    kill -0 "-$id" || continue
+    read -r stat <"/proc/$id/stat" || return 1
     # shellcheck disable=SC2086
     set -- ${stat##*) }
     [ "${4:-$leader}" != "$leader" ] || return 1 # The session is the fourth field after the name.
@@ -40,7 +48,7 @@ has_surely_left_nothing() {
 
 # Some programs, such as timeout, make a group of their own. pkill reaches those too, where it knows sessions.
 is_alive() {
-  kill -0 "-$leader" || { ! has_surely_left_nothing && pkill -0 -s "$leader"; }
+  kill -0 "-$leader" || { ! has_surely_no_other_group && pkill -0 -s "$leader"; }
 } 2>/dev/null
 
 survives_a_kill() {

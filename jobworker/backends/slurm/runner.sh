@@ -6,7 +6,7 @@
 become() {
   shift
   find_program "$1"
-  # This is the $signal_resetter of the shell kind's calls.sh, but a node may have another env than the login's.
+  # A shell has its background jobs ignore SIGINT, and only GNU's env can undo that.
   # shellcheck disable=SC2016
   ! /usr/bin/env --default-signal >/dev/null 2>&1 || exec /usr/bin/env --default-signal /bin/sh -c 'exec "$@"' sh "$@"
   exec "$@"
