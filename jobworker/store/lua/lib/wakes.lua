@@ -62,8 +62,6 @@ function M.arm(lane, patience)
   local due, look_at
   if not is_past(coming_at) then
     due, look_at = next_turn(lane, kind, name, tonumber(hold_until) or 0)
-  elseif not patience then
-    return -- That wake-up has put the lane on the agenda.
   end
   if due and due < (coming_at or math.huge) then
     token, coming_at = token or digits(now_us), due
