@@ -82,13 +82,14 @@ class Fleet(System):
     def submit_many(self, count: int, *, delay: float = 0) -> None:
         self.client.submit_many(CONNECTION, [self.spec] * count, delay=delay)
 
-    def follow(self, runs: int, *, spread: bool = True) -> None:
-        """Attach runs, spread over one interval so that they do not all fall due together."""
+    def follow(self, runs: int, *, spread: bool = True, already: int = 0) -> None:
+        """Attach runs up to this many, over one interval so that they do not all fall due together."""
         began = time.monotonic()
         for arrival in range(_ARRIVALS):
             if spread:
                 time.sleep(max(began + self._interval * arrival / _ARRIVALS - time.monotonic(), 0))
-            self._attach([_REMOTE_IDS[self._kind](number) for number in range(arrival, runs, _ARRIVALS)])
+            numbers = range(already + arrival, runs, _ARRIVALS)
+            self._attach([_REMOTE_IDS[self._kind](number) for number in numbers])
 
     def grow_up(self) -> None:
         """Wait until the newest run is old enough to be polled only once an interval."""

@@ -7,7 +7,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks.effort import Effort
-from benchmarks.figures import Figure, at_least, ratio
+from benchmarks.figures import Figure, Target, at_least, ratio
 from benchmarks.fleet import Fleet
 from benchmarks.meter import Usage, await_polls, watch
 from benchmarks.peers.airflow import Triggers
@@ -17,17 +17,17 @@ from benchmarks.service import Service
 _RUNS, _ARRIVALS = 1000, 50
 # Among this many other people's runs for each of ours, listing does not pay, and each run gets a call.
 _CROWD = 99
-# How the service answers, by what a figure's label ends with.
-_SERVICES: dict[str, dict[str, Any]] = {
-    "": {},
-    ", TLS": {"tls": True},
-    ", TLS and 50 ms a reply": {"tls": True, "delay": 0.05},
+# By what a label ends with: how the service answers, and the targets for a call each and for listing.
+_SERVICES: dict[str, tuple[dict[str, Any], Target | None, Target | None]] = {
+    ", TLS and 50 ms a reply": ({"tls": True, "delay": 0.05}, at_least(3), at_least(8)),
+    ", TLS": ({"tls": True}, None, None),
+    "": ({}, at_least(1.5), at_least(5)),
 }
 
 
 def measure(effort: Effort) -> list[Figure]:
     figures = []
-    for suffix, options in _SERVICES.items():
+    for suffix, (options, for_single, for_listing) in _SERVICES.items():
         alone, crowded = partial(Service, **options), partial(Service, strangers=_CROWD, **options)
         airflow = _cost(f"Airflow's triggers{suffix}", _airflow(effort, alone()))
         single = _cost(f"jobworker, a call each{suffix}", _jobworker(effort, crowded(), singly=True))
@@ -36,8 +36,8 @@ def measure(effort: Effort) -> list[Figure]:
             airflow,
             single,
             listing,
-            ratio(f"Airflow / {single.label}", airflow, single, None if options else at_least(1.5)),
-            ratio(f"Airflow / {listing.label}", airflow, listing, None if options else at_least(5)),
+            ratio(f"Airflow / {single.label}", airflow, single, for_single),
+            ratio(f"Airflow / {listing.label}", airflow, listing, for_listing),
         ]
     return figures
 

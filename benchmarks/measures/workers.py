@@ -1,4 +1,4 @@
-"""A second worker, with more polls due than two can make"""
+"""A worker with more polls due than it can make, and then a second"""
 
 import os
 import time
@@ -9,17 +9,30 @@ from benchmarks.fleet import Fleet
 from benchmarks.meter import await_polls, watch
 from benchmarks.service import Service
 
+_INTERVAL, _FIRST_RUNS, _OVERLOAD = 0.5, 1500, 3
+
 
 def measure(effort: Effort) -> list[Figure]:
-    runs = effort.pick(5000, 2000)
-    with Service() as service, Fleet(service, "beast", interval=0.2) as fleet:
-        fleet.follow(runs)
-        await_polls(fleet, service, runs)
-        one = _throughput("one worker", effort, fleet, service)
+    rates: list[Figure] = []
+    runs = 0
+    with Service() as service, Fleet(service, "beast", interval=_INTERVAL, grown=True) as fleet:
+        while not rates or runs / _INTERVAL < _OVERLOAD * max(rate.value for rate in rates):
+            already, runs = runs, max(runs * 3 // 2, _FIRST_RUNS)
+            fleet.follow(runs, already=already)
+            await_polls(fleet, service, runs)
+            time.sleep(1)  # for the new jobs' events
+            label = f"one worker, with {runs / _INTERVAL:,.0f} due a second"
+            rates.append(_throughput(label, effort, fleet, service))
         fleet.add_worker()
         time.sleep(effort.window)
         two = _throughput("two workers", effort, fleet, service)
-    return [one, two, ratio("two / one", two, one, at_least(1.1))]
+    best, overloaded = max(rates, key=lambda rate: rate.value), rates[-1]
+    return [
+        *rates,
+        two,
+        ratio("one that is overloaded / its best", overloaded, best, at_least(0.9)),
+        ratio("two / one", two, overloaded, at_least(1.1)),
+    ]
 
 
 def _throughput(name: str, effort: Effort, fleet: Fleet, service: Service) -> Figure:
