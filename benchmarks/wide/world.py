@@ -4,6 +4,7 @@ import json
 from contextlib import closing
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from itertools import count
 
 from benchmarks.fleet import CONNECTION, Fleet
 from benchmarks.service import Service
@@ -14,6 +15,8 @@ from jobworker.job import Json
 
 HELD = "held"
 """A paused connection. What is submitted to it stays queued, so the worker takes no part in a figure."""
+SINK = "down"
+"""It takes nothing, and is told only of the jobs with the label `told`."""
 
 
 @dataclass(frozen=True)
@@ -22,9 +25,9 @@ class Size:
     jobs: int
     """A twentieth have run, a tenth have timed out, and the rest are queued."""
     batch: int
-    """The jobs of a bulk action, a fan-out's items, a backfill's times, and entries of the audit trail."""
+    """The jobs of a bulk action, a fan-out's items, a backfill's times, audit entries and dead letters."""
     steps: int
-    """Of one workflow. Also how many workflows, schedules, limits and connections there are."""
+    """Of one workflow. Also the number of workflows, schedules, limits, connections and a sensor's pokes."""
     page: int
     tasks: int
     """In the spec of the one job that is submitted or shown."""
@@ -38,18 +41,23 @@ class World(Fleet):
         connections = self._config["connections"]
         connections |= dict.fromkeys((HELD, *names), connections[CONNECTION])
         connections["beast"] = {"kind": "beast", "url": service.url, "poll_interval": 0.2}
+        connections["here"] = {"kind": "shell"}
+        sink = {"kind": "webhook", "url": f"{service.url}/gone", "labels": {"told": "1"}}
+        self._config["sinks"] = {SINK: sink}
         self._config["limits"] = {
             f"of-{name}": {"max_active": 5, "connections": [name]} for name in names[:MOST_LIMITS]
         }
         job, daily = {"connection": HELD, "spec": self.spec}, names[: size.steps // 2]
         self._frequent = names[len(daily) :]  # These fire, so that they have a last job, and are then paused.
-        self._config["schedules"] = dict.fromkeys(daily, job | {"cron": "0 0 * * *"})
+        self.table = job | {"cron": "0 0 * * *"}
+        self._config["schedules"] = dict.fromkeys(daily, self.table)
         self._config["schedules"] |= dict.fromkeys(self._frequent, job | {"every": "5s"})
         [task] = self.spec["tasks"]
         self.one_spec = {"tasks": [task | {"task_key": f"task-{number}"} for number in range(size.tasks)]}
         self.definition = self._definition(size.steps, size.batch)
         self._today = datetime.now(UTC).date()
         self.first_day, self.last_day = self._days_ago(size.batch), self._days_ago(1)
+        self._runs = count(10**9)
 
     def set_up(self) -> None:
         super().set_up()
@@ -62,12 +70,17 @@ class World(Fleet):
         )
         for name in self._frequent:
             client.pause_schedule(name)
+        (self.folder / "table.json").write_text(json.dumps(self.table))
         (self.folder / "spec.json").write_text(json.dumps(self.one_spec))
         (self.folder / "specs.jsonl").write_text(f"{json.dumps(self.spec)}\n" * size.batch)
         (self.folder / "workflow.json").write_text(json.dumps(self.definition))
         ran = client.submit_many(CONNECTION, [self.spec] * (size.jobs // 20))
         self.logged = client.submit("beast", SPECS["beast"]).wait(120).id
-        self.job = client.submit(CONNECTION, self.one_spec).wait(120).id
+        self.job = client.submit(CONNECTION, self.one_spec, key="the-key").wait(120).id
+        sensor = client.submit("here", {"command": ["false"]}, poke_interval=0.01)
+        self.until("the pokes", lambda: sensor.refresh().attempt >= size.steps)
+        self.sensor = sensor.cancel().wait(60).id
+        self.ended_workflow = client.submit_workflow(self.definition).cancel().wait(60).id
         list(client.as_completed(ran, 120))
         late = client.submit_many(HELD, [self.spec] * (size.jobs // 10), deadline=0.001)
         with closing(Engine(client.config, client.store)) as engine:
@@ -78,6 +91,7 @@ class World(Fleet):
         self.ids = [job.id for job in batch]
         for number in range(size.batch):
             client.set_limit(HELD, 1000 + number)
+        self.make_dead_letters(size.batch)
         for days in range(1, min(size.batch, 30) + 1):
             client.fire("n0", at=self._days_ago(days))
         for _ in range(size.steps - 1):
@@ -95,6 +109,21 @@ class World(Fleet):
 
     def ask_a_question(self) -> None:
         self.fresh = self.client.submit(HELD, self.one_spec, approval="Go on?").id
+
+    def name_a_run(self) -> None:
+        self.run = next(self._runs)
+
+    def tell_the_sink(self, jobs: int = 1) -> None:
+        self.client.submit_many(HELD, [self.spec] * jobs, labels={"told": "1"})
+
+    def make_dead_letters(self, letters: int = 1) -> None:
+        self.tell_the_sink(letters)
+        for _ in range(letters):
+            self.client.skip(SINK)
+
+    def start_a_backfill(self) -> None:
+        self.client.stop_backfill("n1")
+        self.client.backfill("n1", self.first_day, self.last_day)
 
     def queue_the_batch(self) -> None:
         self.client.retry_many(self.client.get_many(self.ids))
