@@ -5,7 +5,7 @@ import re
 import sys
 from functools import cache
 from importlib.machinery import PathFinder
-from importlib.metadata import EntryPoint, EntryPoints, entry_points
+from importlib.metadata import EntryPoint, entry_points
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, Literal, get_args
@@ -24,12 +24,10 @@ _BASES = {
 
 
 @cache
-def _installed() -> EntryPoints:
+def _installed() -> list[EntryPoint]:
     # Each call of `entry_points` reads the metadata of every installed package.
     everything = entry_points()
-    return EntryPoints(
-        point for group in get_args(Group) for point in everything.select(group=f"jobworker.{group}")
-    )
+    return [point for group in get_args(Group) for point in everything.select(group=f"jobworker.{group}")]
 
 
 def names(group: Group) -> list[str]:
@@ -38,7 +36,8 @@ def names(group: Group) -> list[str]:
 
 def _packaged(group: Group) -> dict[str, EntryPoint]:
     """Of two with one name, the first on the path counts."""
-    return {point.name: point for point in reversed(_installed()) if point.group == f"jobworker.{group}"}
+    points = [point for point in _installed() if point.group == f"jobworker.{group}"]
+    return {point.name: point for point in reversed(points)}
 
 
 def load(group: Group, name: str) -> Any:
