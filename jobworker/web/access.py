@@ -2,6 +2,7 @@
 
 import hmac
 import logging
+import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from hashlib import sha256
@@ -70,7 +71,12 @@ class Tokens:
             sorted((admin | config.tokens).items(), key=lambda each: bool(each[1].secret.command))
         )
         self._unreadable: set[str] = set()
-        self.may_block = any(token.secret.command or token.secret.file for token in self._tokens.values())
+
+    @property
+    def may_block(self) -> bool:
+        """A variable that the process lacks is looked for in `.env`, which is a file."""
+        secrets = (token.secret for token in self._tokens.values())
+        return not all(secret.text or (secret.env and secret.env in os.environ) for secret in secrets)
 
     def log_unreadable(self) -> None:
         """Commands are left until they are needed, since one may hang."""

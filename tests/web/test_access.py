@@ -1,12 +1,15 @@
 """Tokens, roles, a token's connections, and what only an admin may send."""
 
+import asyncio
 import json
 import sys
+from contextlib import suppress
 from functools import partial
 
 import pytest
 
 from jobworker import InvalidOption
+from jobworker.settings import Secret
 from tests.support.site import TOKENS
 from tests.support.waiting import eventually
 from tests.web.replies import ids, problem
@@ -303,6 +306,22 @@ def test_a_token_does_not_wait_for_anothers_command(serve, tmp_path):
     site = serve(tokens={"vault": {"secret": {"command": command}}} | TOKENS)
     assert (site.get(JOBS, token="reader").ok, ran.exists()) == (True, False)
     assert site.get(JOBS, token="vault").ok
+
+
+@pytest.mark.parametrize("secret", [{"env": "ONLY_IN_THE_FILE"}, {"file": "token"}])
+def test_a_secret_in_a_file_is_not_read_on_the_event_loop(serve, tmp_path, monkeypatch, secret):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / ".env").write_text("ONLY_IN_THE_FILE=secret-of-ci\n")
+    (tmp_path / "token").write_text("secret-of-ci")
+    site, loops, reveal = serve(tokens={"ci": {"secret": secret}}), [], Secret.reveal
+
+    def spy(self):
+        with suppress(RuntimeError):
+            loops.append(asyncio.get_running_loop())
+        return reveal(self)
+
+    monkeypatch.setattr(Secret, "reveal", spy)
+    assert (site.get(JOBS, token="ci").ok, loops) == (True, [])
 
 
 def test_a_token_whose_secret_cannot_be_read_is_logged_at_the_start(serve, caplog):
