@@ -3,6 +3,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 import uuid
 from contextlib import ExitStack, suppress
 from importlib.metadata import version
@@ -319,9 +320,18 @@ def test_help_and_status_import_no_heavy_library_that_they_can_do_without(shell,
     assert imported("status", job_id) & {*heavy, "redis", "requests", "urllib3", "pycurl"} == {"redis"}
 
 
-def test_every_command_is_found_by_its_name(shell):
-    for name in typer.main.get_command(command_line()).commands:
-        assert list(typer.main.get_command(cli._with_only(command_line(), name)).commands) == [name]
+def test_a_command_that_is_built_alone_has_the_same_help(monkeypatch, capsys):
+    def said(run):
+        with pytest.raises(SystemExit) as ended:
+            run()
+        return ended.value.code, capsys.readouterr()
+
+    for name in typer.main.get_command(command_line()).commands.keys() - {"service"}:  # It reads the config.
+        monkeypatch.setattr(sys, "argv", ["jobworker", name, "--help"])
+        assert said(lambda: cli.main(command_line())) == said(lambda: command_line()(prog_name="jobworker"))
+
+
+def test_a_mistyped_command_is_compared_with_all(shell):
     assert "Did you mean 'backfill'" in shell.run("backfil", status=2).stderr
 
 

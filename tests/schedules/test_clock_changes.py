@@ -70,6 +70,9 @@ def test_no_time_is_lost_or_doubled_wherever_the_search_starts():
             for start in (seconds[0], change, change + chance.randrange(-7200, 7200)):
                 found = list(schedule.between(1000 * start - 1, 1000 * seconds[-1]))
                 assert found == [time for time in due if time >= 1000 * start], (schedule.timing, start)
+            until = 1000 * (change + chance.randrange(14_400))
+            newest = list(schedule.newest(12, 1000 * seconds[0] - 1, until))
+            assert newest == [time for time in due if time <= until][-12:], (schedule.timing, until)
 
 
 def test_a_daily_time_has_each_date_once():

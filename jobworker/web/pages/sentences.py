@@ -27,8 +27,9 @@ def sentence(text: str, zone: str | None = None) -> Markup:
         text = _TIME.sub(
             lambda time: f"{datetime.fromisoformat(time[0]).astimezone(ZoneInfo(zone)):%F %T}", text
         )
-    for command, words in _WITHOUT_A_SHELL.items() if "`" in text else ():
-        text = re.sub(command, words, text)
+    if "`" in text:
+        for command, words in _WITHOUT_A_SHELL.items():
+            text = re.sub(command, words, text)
     pieces = enumerate(re.split("`([^`]+)`", printable(without_colours(text))))
     return Markup().join(
         Markup("<code>%s</code>") % piece if place % 2 else _with_times(piece) for place, piece in pieces

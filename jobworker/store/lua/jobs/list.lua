@@ -50,7 +50,10 @@ local function shortest_indexes()
     for _, state in ipairs(query.states) do
       local index = key.index .. connection .. ':' .. state
       local length = call('ZCARD', index)
-      by_state[#by_state + 1], size = length > 0 and index or nil, size + length
+      if length > 0 then
+        by_state[#by_state + 1] = index
+        size = size + length
+      end
     end
   end
   return smallest and smallest <= size and indexes or by_state
