@@ -132,7 +132,7 @@ class WaiterCompleter:
     def _complete(self, turn: Turn, waiter: Waiter, stages: list[Callable[[], object]]) -> None:
         """Take the stages that are not yet done, and record each, so that a crash repeats at most one."""
         for done, stage in enumerate(stages[waiter.stage :], waiter.stage + 1):
-            turn.wait_to_call(0)
+            turn.begin_call()
             stage()
             if done < len(stages):
                 turn.insist(partial(self._note_stage, turn, waiter.task, done))

@@ -100,7 +100,7 @@ class Delivery:
             self._sink.get().send(part)
 
         for part in calls_for(self._selection, records, self.store):
-            turn.wait_to_call(0)
+            turn.begin_call()
             self._guard.call(partial(send, part)) if self._guard else send(part)
 
     @property

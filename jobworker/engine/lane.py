@@ -129,7 +129,7 @@ class Lane(ABC, Generic[OutcomeT]):
     def _take(
         self, turn: Turn, calls: Sequence[Call[OutcomeT]]
     ) -> Iterator[tuple[Call[OutcomeT], Sequence[OutcomeT | Call[OutcomeT]]]]:
-        call_check.set(partial(turn.wait_to_call, 0))
+        call_check.set(turn.begin_call)
         exchanges, http = (self._make(turn, call) for call in calls), calls[0].group
         try:
             with turn.counter.counting():
@@ -145,7 +145,7 @@ class Lane(ABC, Generic[OutcomeT]):
     ) -> Exchange[tuple[Call[OutcomeT], Sequence[OutcomeT | Call[OutcomeT]]]]:
         """A call that gives no outcome leaves its job claimed, and the turn's end puts it back."""
         try:
-            turn.wait_to_call(0)
+            turn.begin_call()
             try:
                 self._refuse_if_hanging(call)
                 results = call.run()

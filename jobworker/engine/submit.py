@@ -165,7 +165,7 @@ class _Submit:
     def _announce(self, backend: Backend[Any], memo: Json | None, *, resolved: bool) -> bool:
         """Store that a call's outcome is unknown from now on. Returns whether to make the call."""
         job = self.job
-        self._turn.wait_to_call(0)
+        self._turn.begin_call()
         may_create = self._lane.store.submits.announce(
             self._turn.lease,
             job.id,
@@ -206,7 +206,7 @@ class _Submit:
         self._calling = True
         try:
             # A turn that gave up on this thread just now has stored that no call was made.
-            self._turn.wait_to_call(0)
+            self._turn.begin_call()
             return self._accepted(backend, [call()])
         except INTERRUPTIONS:
             if self._turn.given_up:

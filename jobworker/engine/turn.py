@@ -88,16 +88,13 @@ class Turn:
         """Start no more calls."""
         self._halted = True
 
-    def wait_to_call(self, seconds: float) -> None:
-        """Wait, and raise `TurnOver` unless a call may then be made."""
-        self.calls_done()
-        until = time.monotonic() + seconds
-        while not self.over and threading.current_thread() not in self._given_up:
-            if (left := until - time.monotonic()) <= 0:
-                self._calls_began[threading.current_thread()] = time.monotonic()
-                return
-            time.sleep(min(left, 0.5))
-        raise TurnOver("the turn is over")
+    def begin_call(self) -> None:
+        """Raises `TurnOver` unless this thread may make a call now."""
+        thread = threading.current_thread()
+        if self.over or thread in self._given_up:
+            self.calls_done()
+            raise TurnOver("the turn is over")
+        self._calls_began[thread] = time.monotonic()
 
     def calls_done(self) -> None:
         """This thread has no call in flight."""

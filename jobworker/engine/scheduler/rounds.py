@@ -50,7 +50,7 @@ class Rounds:
         answered = True
         for stage in (partial(self._assign, turn, vacancies), partial(self._stop, turn), self._call_back):
             try:
-                turn.wait_to_call(0)
+                turn.begin_call()
                 self._guard.call(stage)
             except INTERRUPTIONS:
                 return
