@@ -222,6 +222,6 @@ def test_a_job_that_ends_while_it_is_held_is_not_told_again(night, beast, monkey
     night.start(beast)
     job = night.client.submit("etl", beast.spec("load"))
     night.go(0, 20)
-    statuses.append(Status(State.SUCCEEDED, "COMPLETED", raw={}))
+    statuses.append(Status(State.SUCCEEDED, "COMPLETED"))
     assert night.go(20, 20) == [(job.id, "resume it")]
     assert job.refresh().state == "succeeded"

@@ -97,7 +97,7 @@ class BeastBackend(ExchangeBackend[BeastSettings]):
         return Status(state, stage, message, url, raw=info, code=stage if state is State.FAILED else None)
 
     def outputs(self, run: Run, status: Status) -> Json:
-        outputs: Json = status.raw
+        outputs: Json = status.raw or {}
         _drop_arguments(outputs)
         return outputs
 
