@@ -65,10 +65,10 @@ class Tls:
         for name in _BUNDLE_VARIABLES:
             if path := os.environ.get(name):
                 return name, path
-        folders = os.environ.get("SSL_CERT_DIR")
-        if not os.access(_usual_bundle(folders, os.getpid()).name, os.R_OK):  # Old files in /tmp get deleted.
+        key = os.environ.get("SSL_CERT_DIR"), os.getpid()
+        if not os.access(_usual_bundle(*key)[0], os.R_OK):  # Old temporary files get deleted.
             _usual_bundle.cache_clear()
-        return "the default CA bundle", _usual_bundle(folders, os.getpid()).name
+        return "the default CA bundle", _usual_bundle(*key)[0]
 
 
 def _version(setting: str, path: str | Path) -> tuple[int, int, int]:
@@ -80,7 +80,7 @@ def _version(setting: str, path: str | Path) -> tuple[int, int, int]:
 
 
 @cache
-def _usual_bundle(folders: str | None, pid: int) -> IO[bytes]:
+def _usual_bundle(folders: str | None, pid: int) -> tuple[str, IO[bytes]]:
     """certifi's authorities and the system's, where a company installs its own. `pid` only keys the cache.
 
     They are put in one file, since libcurl would parse any other source anew for each connection.
@@ -96,12 +96,24 @@ def _usual_bundle(folders: str | None, pid: int) -> IO[bytes]:
         with suppress(OSError):
             found |= dict.fromkeys(each[0] for each in _CERTIFICATE.finditer(path.read_bytes()))
     try:
-        file = tempfile.NamedTemporaryFile(prefix="jobworker-authorities-", suffix=".pem")  # noqa: SIM115
+        name, file = _private_file()
         file.write(b"\n".join(found) + b"\n")
         file.flush()
     except OSError as error:
         raise UnusableFile(f"cannot write a temporary file: {error}. Set TMPDIR, or ca_file") from None
-    return file
+    return name, file
+
+
+def _private_file() -> tuple[str, IO[bytes]]:
+    """A path, and what keeps it alive. In a shared /tmp, a killed process would leave its file behind.
+
+    And once a cleaner had deleted the file there, any user could put other authorities in its place.
+    """
+    if hasattr(os, "memfd_create") and Path("/proc/self/fd").is_dir():
+        descriptor = os.memfd_create("jobworker-authorities")
+        return f"/proc/self/fd/{descriptor}", os.fdopen(descriptor, "wb", closefd=False)
+    file = tempfile.NamedTemporaryFile(prefix="jobworker-authorities-", suffix=".pem")  # noqa: SIM115
+    return file.name, file
 
 
 @lru_cache(maxsize=1024)

@@ -4,6 +4,8 @@ import datetime
 import hashlib
 import ipaddress
 import ssl
+import sys
+import tempfile
 from contextlib import suppress
 
 import pytest
@@ -206,3 +208,39 @@ def test_a_server_may_ask_for_the_clients_certificate_after_the_handshake(serve,
     assert configured(url, ca_file="ca.pem", client_cert="both.pem").request("POST").status == 200
     with pytest.raises(Unavailable, match="Check client_cert"):
         configured(url, ca_file="ca.pem").request("POST")
+
+
+def test_an_authoritys_path_may_have_any_letters(serve, authority, configured, tmp_path):
+    (tmp_path / "ca.pem").rename(tmp_path / "autorité.pem")
+    assert configured(serve(answer_all, server_tls(authority)), ca_file="autorité.pem").request("GET").ok
+
+
+def test_a_call_that_left_is_of_unknown_outcome_though_the_next_handshake_would_fail(
+    serve, authority, configured
+):
+    context = server_tls(authority)
+    context.maximum_version = ssl.TLSVersion.TLSv1_2
+
+    def restart_with_other_authorities(sock):
+        sock.recv(65536)
+        sock.sendall(OK)
+        sock.recv(65536)
+        context.verify_mode = ssl.CERT_REQUIRED
+        sock.shutdown(2)
+
+    http = configured(
+        serve(restart_with_other_authorities, context), ca_file="ca.pem", client_cert="both.pem"
+    )
+    http.request("GET")
+    with pytest.raises(Unavailable) as raised:
+        http.request("POST")
+    assert type(raised.value) is Unavailable
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="elsewhere each user has a temporary folder")
+def test_the_usual_authorities_need_no_temporary_folder(serve, authority, tmp_path, monkeypatch):
+    authority.cert_pem.write_to_path(tmp_path / "01234567.0")
+    monkeypatch.setenv("SSL_CERT_DIR", str(tmp_path))
+    url = serve(answer_all, server_tls(authority))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
+    assert Http(url, timeout=10).request("GET").ok

@@ -13,7 +13,7 @@ from h2.events import RequestReceived, StreamEnded
 
 from jobworker.errors import NoAnswer, Unavailable, Unreachable
 from jobworker.http import HttpRequest
-from tests.network.conftest import server_tls
+from tests.network.conftest import answer_all, server_tls
 
 TOGETHER = 20
 
@@ -25,6 +25,8 @@ def service(serve, authority, configured):
 
     def handle(sock):
         connections.append(sock)
+        if sock.selected_alpn_protocol() != "h2":
+            return answer_all(sock)
         peer, heads, held = H2Connection(H2Configuration(False, header_encoding="ascii")), {}, []
         peer.initiate_connection()
         while data := sock.recv(65536):
@@ -59,7 +61,7 @@ def service(serve, authority, configured):
 
     def start(*, mutual=False):
         tls = server_tls(authority, mutual=mutual)
-        tls.set_alpn_protocols(["h2"])
+        tls.set_alpn_protocols(["h2", "http/1.1"])
         return configured(serve(handle, tls), ca_file="ca.pem")
 
     with closing(start()) as http:
@@ -94,8 +96,18 @@ def test_a_create_call_is_never_sent_again(service, path):
     service.http.request("GET")
     with pytest.raises(Unavailable, match="broke off") as raised:
         service.http.request("POST", path, json={})
-    assert (type(raised.value), service.http.request("GET").ok) == (Unavailable, True)
-    assert [head[":path"] for head in service.requests] == ["/", path, "/"]
+    assert (type(raised.value), len(service.connections)) == (Unavailable, 1)
+    assert [head[":path"] for head in service.requests] == ["/", path]
+    assert service.http.request("GET").ok
+
+
+@pytest.mark.parametrize("path", ["/refuse", "/downgrade", "/go-away"])
+def test_a_server_that_refuses_a_stream_is_called_in_http_1_from_then_on(service, path):
+    service.http.request("GET")
+    with pytest.raises(Unavailable, match="broke off"):
+        service.http.request("GET", path)
+    assert [service.http.request("POST", path).body for _ in range(2)] == [b"ok", b"ok"]
+    assert (len(service.requests), len(service.connections)) == (2, 2)
 
 
 def test_a_stream_meets_its_deadline_and_spoils_no_other(service):

@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from jobworker.errors import Unavailable
+from jobworker.errors import Unavailable, Unreachable
 from jobworker.http import Gate, Http, HttpRequest, call_observer, retried_exchange
 from jobworker.http.carrier import CALLS_AT_ONCE
 from tests.network.conftest import server_tls
@@ -132,6 +132,29 @@ def test_each_thread_gets_its_own_replies_while_another_waits(http, echo):
         assert list(threads.map(lambda path: http.request("GET", path).text, paths)) == paths
         http.request("GET", "/go")
         assert slow.result().text == "/wait"
+
+
+def test_a_call_that_libcurl_cannot_make_fails_alone_while_another_thread_waits(http, echo):
+    with ThreadPoolExecutor(1) as threads:
+        create = threads.submit(http.request, "POST", "/wait")
+        eventually(lambda: echo.paths)
+        with pytest.raises(Unreachable, match="cannot make the call"):
+            http.request("GET", "/" + "a" * 9_000_000)
+        echo.go.set()
+        assert create.result().text == "/wait"
+
+
+def test_an_exchange_that_blocks_and_tries_again_fails_before_the_others_have_all_blocked(http):
+    begun = []
+
+    def needing_a_token(number):
+        begun.append(number)
+        yield 0
+        raise Unreachable("no token")
+
+    with pytest.raises(Unreachable):
+        list(http.request_many(map(needing_a_token, range(100))))
+    assert begun == [0]
 
 
 def run(program, *args):

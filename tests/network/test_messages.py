@@ -55,6 +55,7 @@ BROKEN = {
     "a chunk of -1": CHUNKED + b"-1\r\nhello\r\n0\r\n\r\n",
     "a chunk longer than it says": CHUNKED + b"1\r\nhello\r\n0\r\n\r\n",
     "false gzip": packed(b"gzip", b"ok"),
+    "trailers without end": CHUNKED + b"0\r\n" + b"A: %b\r\n" % (b"a" * 1000) * 10_000 + b"\r\n",
     "two lengths": HEAD % b"Content-Length: 1, 2" + b"ok",
     "a negative length": HEAD % b"Content-Length: -1" + b"ok",
     "a word for a length": HEAD % b"Content-Length: two" + b"ok",
@@ -138,6 +139,12 @@ def test_a_reply_that_is_cut_anywhere_is_a_failed_call(serve, whole):
     for _ in whole:
         with pytest.raises(Unavailable, match="broke off"):
             http.request("GET")
+
+
+def test_so_is_a_packed_one_that_ends_with_its_connection(serve):
+    reply = HEAD % b"Content-Encoding: gzip" + gzip.compress(b"ok" * 100)[:-10]
+    with pytest.raises(Unavailable, match="cut short"):
+        Http(serve(answering_once(reply)), timeout=10).request("GET")
 
 
 @pytest.mark.parametrize(

@@ -11,6 +11,7 @@ import pycurl
 
 from jobworker.errors import Unreachable
 from jobworker.http import transport
+from jobworker.http.transport.transfer import Transfer
 
 
 @contextmanager
@@ -25,7 +26,7 @@ def resolve_to_loopback(monkeypatch, port=None):
 
     libcurl connects by itself, so it is given no socket for any other address.
     """
-    look_up, options_for = socket.getaddrinfo, transport.options_for
+    look_up, options_for, open_socket = socket.getaddrinfo, transport.options_for, Transfer._open_socket
     looked_up = []
 
     def on_loopback(host, asked, *_, **__):
@@ -34,18 +35,17 @@ def resolve_to_loopback(monkeypatch, port=None):
 
     def confined(*args):
         options = dict(options_for(*args))
-        open_socket = options[pycurl.OPENSOCKETFUNCTION]
-
-        def open_on_loopback(purpose, address):
-            ours = address.addr[0] == "127.0.0.1" and address.addr[1] not in (80, 443, 8443)
-            return open_socket(purpose, address) if ours else pycurl.SOCKET_BAD
-
         if port and not options[pycurl.PROXY]:
             options[pycurl.CONNECT_TO] = [f"::127.0.0.1:{port}"]
-        return options | {pycurl.OPENSOCKETFUNCTION: open_on_loopback}
+        return options
+
+    def open_on_loopback(transfer, purpose, address):
+        ours = address.addr[0] == "127.0.0.1" and address.addr[1] not in (80, 443, 8443)
+        return open_socket(transfer, purpose, address) if ours else pycurl.SOCKET_BAD
 
     monkeypatch.setattr(socket, "getaddrinfo", on_loopback)
     monkeypatch.setattr(transport, "options_for", confined)
+    monkeypatch.setattr(Transfer, "_open_socket", open_on_loopback)
     return looked_up
 
 

@@ -60,6 +60,7 @@ class Transport:
         self._origin = f"{url.scheme}://{f'[{name}]' if ':' in name and name[0] != '[' else name}{port}"
         self._base = url.request_uri if base_url.endswith("/") else url.request_uri.removesuffix("/")
         self._large_replies = threading.Semaphore(_LARGE_REPLIES_AT_ONCE)
+        self._http2 = True
         self._route: tuple[object, Multi, Options] | None = None
 
     def prepare(self, method: str, path: str, headers: Mapping[str, str], body: bytes | None) -> Transfer:
@@ -81,10 +82,10 @@ class Transport:
         self, transfer: Transfer, timeout: float, keep_last: int | None
     ) -> Generator[tuple[Multi, Transfer] | float, None, bytes]:
         """Yields what it waits for. Returns the reply's body, or raises `Unavailable`."""
-        transfer.deadline = time.monotonic() + timeout
+        transfer.timeout, transfer.deadline = timeout, time.monotonic() + timeout
         try:
             addresses = yield from self._lookup.addresses(transfer.deadline)
-            multi, transfer.options = self._route_to(addresses, timeout)
+            multi, transfer.options = self._route_to(addresses)
         except UnusableFile as error:
             raise Unreachable(f"cannot connect to {self._host}: {error}") from None
         except (OSError, UnicodeError) as error:
@@ -93,7 +94,9 @@ class Transport:
         try:
             yield multi, transfer
             if transfer.error:
-                raise self._failure(transfer, timeout)
+                # A server may offer HTTP/2 and refuse its streams. Each would be a call of unknown outcome.
+                self._http2 = self._http2 and not transfer.repeat_stopped
+                raise self._failure(transfer)
             transfer.check_head()
             content, transfer.skipped = body.finish()
             return content
@@ -108,17 +111,17 @@ class Transport:
         """Connections close once no transport shares them."""
         self._route = None
 
-    def _route_to(self, addresses: str, timeout: float) -> tuple[Multi, Options]:
+    def _route_to(self, addresses: str) -> tuple[Multi, Options]:
         """From the certificates as they are now, so that they can rotate."""
         own = self._tls.certificates() if self._url.scheme == "https" else None
         for_proxy: Certificates | None = None
         if self._proxy and self._proxy.url.scheme == "https":
             # The table's certificates are not meant for the environment's proxy.
             for_proxy = (self._tls if self._own_proxy else Tls()).certificates()
-        route, key = self._route, (own, for_proxy, addresses, timeout)
+        route, key = self._route, (own, for_proxy, addresses, self._http2)
         if not route or route[0] != key:
             options = options_for(
-                self._url, addresses, timeout, own, self._tls.server_name, self._proxy, for_proxy
+                self._url, addresses, self._http2, own, self._tls.server_name, self._proxy, for_proxy
             )
             route = self._route = key, multi_for((own, for_proxy)), options
         return route[1], route[2]
@@ -133,19 +136,20 @@ class Transport:
             remedy = "To go round the proxy, add the host to NO_PROXY"
         return Unreachable(f"cannot connect to {self._peer}: {cause}" + (f". {remedy}" if remedy else ""))
 
-    def _failure(self, transfer: Transfer, timeout: float) -> Exception:
+    def _failure(self, transfer: Transfer) -> Exception:
         code, cause = transfer.error, transfer.cause
         if transfer.body.error:
             return transfer.body.error
         if _CERTIFICATE_ALERT.search(cause):
             return self._unreachable(cause, "Check client_cert and client_key")
+        if transfer.repeat_stopped:
+            return Unavailable(f"the call to {self._peer} broke off: it was dropped")
         if transfer.sent:
             # The kernel's giving up on a dead connection is another error, and comes before the deadline.
             if code == pycurl.E_OPERATION_TIMEDOUT:
-                return NoAnswer(f"{self._peer} gave no whole answer within {timeout:g} s")
+                return NoAnswer(f"{self._peer} gave no whole answer within {transfer.timeout:g} s")
             # The words of libcurl may quote the reply, which may echo a secret.
-            cause = pycurl.easy_strerror(code) if code != pycurl.E_ABORTED_BY_CALLBACK else "it was dropped"
-            return Unavailable(f"the call to {self._peer} broke off: {cause}")
+            return Unavailable(f"the call to {self._peer} broke off: {pycurl.easy_strerror(code)}")
         if code == pycurl.E_OPERATION_TIMEDOUT:
             return self._unreachable("timed out")
         if code == pycurl.E_PEER_FAILED_VERIFICATION or "signature failure" in cause:

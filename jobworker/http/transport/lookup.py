@@ -28,8 +28,9 @@ class Lookup:
         if not self._name:
             return ""
         if time.monotonic() >= self._good_until:
-            self._answer, self._good_until = Future(), time.monotonic() + _GOOD_FOR
-            threading.Thread(target=self._look_up, args=(self._answer,), name="lookup", daemon=True).start()
+            answer = Future[str]()
+            threading.Thread(target=self._look_up, args=(answer,), name="lookup", daemon=True).start()
+            self._answer, self._good_until = answer, time.monotonic() + _GOOD_FOR
         answer, pause = self._answer, _FIRST_LOOK
         while not answer.done():
             if time.monotonic() >= deadline:

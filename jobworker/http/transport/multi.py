@@ -40,6 +40,11 @@ class Inbox:
         self.ended: deque[Transfer] = deque()
         self.bell = threading.Event()
 
+    def deliver(self, transfer: Transfer) -> None:
+        self.ended.append(transfer)
+        if not self.bell.is_set():
+            self.bell.set()
+
 
 class Multi:
     _pid: int | None = None
@@ -121,9 +126,9 @@ class Multi:
                 multi.socket_action(pycurl.SOCKET_TIMEOUT, 0)
             _, succeeded, failed = multi.info_read()
             for handle in succeeded:
-                self._end(handle, own)
+                self._end(handle)
             for handle, code, cause in failed:
-                self._end(handle, own, code, cause)
+                self._end(handle, code, cause)
             if own.ended or time.monotonic() >= until:
                 return
 
@@ -144,13 +149,18 @@ class Multi:
 
     def _add(self, transfer: Transfer, inbox: Inbox) -> None:
         handle, options = self._spare.pop() if self._spare else (pycurl.Curl(), None)
-        if options is not transfer.options:
-            handle.reset()
-            for option, value in transfer.options.items():
-                handle.setopt(option, value)
-        transfer.set_up(handle, self._paused)
-        self._moving[handle] = transfer, inbox
-        self._multi.add_handle(handle)
+        try:
+            if options is not transfer.options:
+                handle.reset()
+                for option, value in transfer.options.items():
+                    handle.setopt(option, value)
+            transfer.set_up(handle, self._paused)
+            self._multi.add_handle(handle)
+        except Exception as error:  # It is the transfer's, and the driver may be another thread.
+            transfer.error, transfer.cause = pycurl.E_FAILED_INIT, f"libcurl cannot make the call: {error}"
+            inbox.deliver(transfer)
+        else:
+            self._moving[handle] = transfer, inbox
 
     def _resume(self) -> None:
         """One that still has no room pauses again."""
@@ -159,13 +169,11 @@ class Multi:
             with suppress(pycurl.error):  # The transfer then ends with that error.
                 handle.pause(pycurl.PAUSE_CONT)
 
-    def _end(self, handle: pycurl.Curl, own: Inbox, code: int = 0, cause: str = "") -> None:
+    def _end(self, handle: pycurl.Curl, code: int = 0, cause: str = "") -> None:
         transfer, inbox = self._moving[handle]
         transfer.status, transfer.error, transfer.cause = handle.getinfo(pycurl.RESPONSE_CODE), code, cause
         self._remove(handle)
-        inbox.ended.append(transfer)
-        if inbox is not own:
-            inbox.bell.set()
+        inbox.deliver(transfer)
 
     def _remove(self, handle: pycurl.Curl) -> None:
         self._multi.remove_handle(handle)

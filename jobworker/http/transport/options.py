@@ -1,7 +1,6 @@
 """How libcurl is set up for all the calls to one address."""
 
-import socket
-from functools import partial
+import os
 from typing import Any
 
 import pycurl
@@ -21,7 +20,7 @@ _LONGEST_USE = 120
 def options_for(
     url: Url,
     addresses: str,
-    timeout: float,
+    http2: bool,
     certificates: Certificates | None,
     server_name: str | None,
     proxy: Proxy | None,
@@ -38,7 +37,7 @@ def options_for(
         pycurl.EXPECT_100_TIMEOUT_MS: 500,
         pycurl.MAXAGE_CONN: _LONGEST_IDLE,
         pycurl.MAXLIFETIME_CONN: _LONGEST_USE,
-        pycurl.OPENSOCKETFUNCTION: partial(_open_socket, timeout / 3),
+        pycurl.HTTP_VERSION: pycurl.CURL_HTTP_VERSION_2TLS if http2 else pycurl.CURL_HTTP_VERSION_1_1,
         pycurl.RESOLVE: [f"{first_hop.host}:{port_of(first_hop)}:{addresses}"] if addresses else [],
         # Empty values keep libcurl from reading the variables by its own rules.
         pycurl.PROXY: "",
@@ -46,7 +45,7 @@ def options_for(
     }
     if certificates:
         options |= _tls_options(certificates, "")
-        options[pycurl.PIPEWAIT] = True  # If the first connection speaks HTTP/2, no second is needed.
+        options[pycurl.PIPEWAIT] = http2  # If the first connection speaks HTTP/2, no second is needed.
         # A resumed session would go on showing a certificate that the server has since stopped trusting.
         options[pycurl.SSL_SESSIONID_CACHE] = not certificates.client_cert
         if server_name:
@@ -64,21 +63,10 @@ def options_for(
 
 def _tls_options(certificates: Certificates, prefix: str) -> dict[int, Any]:
     """`None` clears the places where the wheel's libcurl would look for authorities by itself."""
-    values: dict[str, Any] = {"CAINFO": certificates.ca_file, "CAPATH": certificates.ca_folder}
+    paths = {"CAINFO": certificates.ca_file, "CAPATH": certificates.ca_folder}
+    values: dict[str, Any] = {name: path and os.fsencode(path) for name, path in paths.items()}
     if certificates.ca_pem:
         values["CAINFO_BLOB"] = certificates.ca_pem
     if certificates.client_cert:
         values |= {"SSLCERT_BLOB": certificates.client_cert, "SSLKEY_BLOB": certificates.client_key}
     return {getattr(pycurl, prefix + name): value for name, value in values.items()}
-
-
-def _open_socket(acknowledged_within: float, _purpose: int, address: Any) -> int:
-    """A NAT that restarts drops busy connections too. A live peer's kernel acknowledges at once."""
-    try:
-        sock = socket.socket(address.family, address.socktype, address.protocol)
-    except OSError:  # Such as IPv6 on a machine without it. libcurl tries the next address.
-        return pycurl.SOCKET_BAD
-    if hasattr(socket, "TCP_USER_TIMEOUT"):
-        milliseconds = int(min(max(acknowledged_within, 1), 3600) * 1000)
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
-    return sock.detach()

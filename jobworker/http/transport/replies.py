@@ -64,7 +64,7 @@ def last_head(lines: Sequence[bytes]) -> list[bytes]:
 def has_whole_head(lines: Sequence[bytes]) -> bool:
     """Whether an empty line follows the last status line."""
     ends = (line for line in reversed(lines) if line.isspace() or line.startswith(b"HTTP/"))
-    return next(ends, b"").isspace()
+    return next(ends, b"") in (b"\r\n", b"\n")
 
 
 class Body:
@@ -105,6 +105,9 @@ class Body:
         """The body, and how many bytes were dropped from its start."""
         for piece in self._pieces:
             self._keep(piece)
+        # Where a reply ends with its connection, only this shows that it was cut.
+        if not all(layer.is_whole for layer in self._layers):
+            raise BrokenReply("the packed reply was cut short")
         return bytes(self._kept), self._skipped
 
     def close(self) -> None:
@@ -127,6 +130,10 @@ class _Layer:
 
     def __init__(self) -> None:
         self._member = zlib.decompressobj(_GZIP_OR_ZLIB)
+
+    @property
+    def is_whole(self) -> bool:
+        return self._member.eof
 
     def unpack(self, pieces: Iterable[bytes]) -> Iterator[bytes]:
         """Of one read from the socket. That is bounded also with `keep_last`, since other calls wait."""

@@ -1,6 +1,7 @@
 """One request and its reply, as libcurl moves them."""
 
 import math
+import socket
 import time
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -16,6 +17,7 @@ _USUALLY_WITHOUT_BODY = ("GET", "HEAD", "DELETE", "OPTIONS", "TRACE")
 
 class Transfer:
     options: Options
+    timeout: float
     deadline: float
     body: Body
 
@@ -24,6 +26,8 @@ class Transfer:
         self.payload = b"" if payload is None and method not in _USUALLY_WITHOUT_BODY else payload
         self.sent = False
         """Whether any of the request may have left."""
+        self.repeat_stopped = False
+        """libcurl would silently send it again if a reused connection dies, or a stream is refused."""
         self.status, self.skipped, self.error, self.cause = 0, 0, 0, ""
         self._lines: list[bytes] = []
         self._head: list[bytes] | None = None
@@ -49,6 +53,7 @@ class Transfer:
         if not self.is_plain:
             setopt(pycurl.CUSTOMREQUEST, self._method)
         setopt(pycurl.TIMEOUT_MS, max(math.ceil((self.deadline - time.monotonic()) * 1000), 1))
+        setopt(pycurl.OPENSOCKETFUNCTION, self._open_socket)
         setopt(pycurl.PREREQFUNCTION, self._before_sending)
         setopt(pycurl.HEADERFUNCTION, self._lines.append)
         setopt(pycurl.WRITEFUNCTION, self._receive)
@@ -58,9 +63,23 @@ class Transfer:
         """Whether it leaves nothing on its handle that the next call would not replace."""
         return self._method == "GET" and self.payload is None
 
+    def _open_socket(self, _purpose: int, address: Any) -> int:
+        if self.sent:  # The error of a second handshake would pass for that of a call that never left.
+            self.repeat_stopped = True
+            return pycurl.SOCKET_BAD
+        try:
+            sock = socket.socket(address.family, address.socktype, address.protocol)
+        except OSError:  # Such as IPv6 on a machine without it. libcurl tries the next address.
+            return pycurl.SOCKET_BAD
+        # A NAT that restarts drops busy connections too. A live peer's kernel acknowledges at once.
+        if hasattr(socket, "TCP_USER_TIMEOUT"):
+            milliseconds = int(min(max(self.timeout / 3, 1), 3600) * 1000)
+            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, milliseconds)
+        return sock.detach()
+
     def _before_sending(self, *_: object) -> int:
-        """libcurl would silently send it again if a reused connection dies, or a stream is refused."""
         if self.sent:
+            self.repeat_stopped = True
             return pycurl.PREREQFUNC_ABORT
         self.sent = True
         return pycurl.PREREQFUNC_OK
