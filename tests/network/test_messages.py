@@ -43,6 +43,8 @@ STAYING_OPEN = {
     "gzip": packed(b"gzip", GZIP),
     "gzip twice over": packed(b"gzip, gzip", gzip.compress(GZIP)),
     "two gzip members": packed(b"GZIP", GZIP + GZIP),
+    "gzip of a power of two": packed(b"gzip", gzip.compress(b"a" * 2**17)),
+    "padded gzip": packed(b"gzip", GZIP + b"\0\0\r\n"),
     "gzip in chunks": HEAD % b"Content-Encoding: gzip\r\nTransfer-Encoding: chunked" + chunks(GZIP),
     "deflate": packed(b"deflate", zlib.compress(b"ok")),
     "an unknown encoding": packed(b"utf-8", b"ok"),

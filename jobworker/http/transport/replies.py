@@ -10,6 +10,7 @@ _LARGE_REPLY_BYTES = 1024 * 1024
 _PIECE_BYTES = 64 * 1024
 _MOST_LAYERS = 5
 _GZIP_OR_ZLIB = 32 + zlib.MAX_WBITS
+_PADDING = b"\0\r\n "
 
 
 class BrokenReply(Exception):
@@ -142,6 +143,8 @@ class _Layer:
             piece = b""
             while data or len(piece) == _PIECE_BYTES:
                 if self._member.eof:
+                    if not (data := data.lstrip(_PADDING)):
+                        break
                     self._member = zlib.decompressobj(_GZIP_OR_ZLIB)
                 try:
                     piece = self._member.decompress(data, _PIECE_BYTES)
