@@ -343,6 +343,19 @@ def test_calls_share_a_shell_and_one_that_has_died_meanwhile_fails_no_call(make_
     assert host.output_of(command=["echo", "once"]) == ["once"]
 
 
+def test_a_shell_that_is_never_idle_logs_in_again(make_host, tmp_path, monkeypatch):
+    monkeypatch.setattr("jobworker.backends.shell.machine._KEPT_FOR", 0.2)
+    monkeypatch.setattr(threading.Timer, "run", lambda _: None)  # as if it always came during a call
+    host = make_host(via=["sh", "-c", f'echo $$ >>logins; HOME={tmp_path} exec "$0"'])
+    missing, logins = host.prepare(command=["true"]), tmp_path / "logins"
+    eventually(lambda: not host.backend.find(missing).runs and len(logins.read_text().split()) > 3)
+
+
+def test_a_run_ends_though_the_login_ignores_sigterm(make_host, tmp_path):
+    host = make_host(via=["sh", "-c", f'trap "" TERM; HOME={tmp_path} exec "$0"'])
+    assert host.output_of(command=["echo", "done"]) == ["done"]
+
+
 def test_a_closed_backend_leaves_no_thread_process_or_fifo(here):
     def held():
         return {*threading.enumerate(), *psutil.Process().children()}

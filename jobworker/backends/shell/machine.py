@@ -27,8 +27,8 @@ _MOST_BYTES = 4 * 1024 * 1024
 # sshd allows ten sessions on a connection. The watch for endings takes one, and a call's may not have closed
 # when the next begins.
 _CALLS_AT_ONCE = 4
-# A shell serves further calls for about this many seconds. No longer, since it has the login's rights and
-# variables as they were when it began.
+# A shell serves further calls until it is this many seconds old, or twice that at most. No longer, since it
+# has the login's rights and variables as they were when it began.
 _KEPT_FOR = 2.0
 _REFUSED = re.compile(
     r"Permission denied|Host key verification failed|authentication failures|password", re.I
@@ -45,7 +45,7 @@ class Shell:
     """A running `sh`. In a session of its own, it has no terminal on which to ask for a password."""
 
     def __init__(self, command: list[str], folder: Path) -> None:
-        self.name = Path(command[0]).name
+        self.name, self.began = Path(command[0]).name, time.monotonic()
         try:
             self._process = subprocess.Popen(
                 command,
@@ -228,6 +228,9 @@ class _KeptShells:
             return self._shells.pop() if self._shells else None
 
     def put(self, shell: Shell) -> None:
+        if time.monotonic() - shell.began > _KEPT_FOR:
+            shell.close()
+            return
         with self._lock:
             self._shells.append(shell)
             if not self._timer:

@@ -8,13 +8,14 @@
 #             A process id would not do, since it is reused. The line "stop" cancels the run.
 #   stopping  says that a cancel came in time.
 
-# A shell has its background jobs ignore SIGINT, and only GNU's env can undo that. Without it, this returns.
-# No variable says which, since the spec's may replace any.
+# A shell has its background jobs ignore SIGINT, and only GNU's env can undo that.
 with_default_signals() {
+  # env starts sooner with no locale to load. The command gets its own back.
   set -- ${LC_ALL+"LC_ALL=$LC_ALL"} "$@"
   export LC_ALL=C
   exec /usr/bin/env --default-signal -u LC_ALL "$@"
 }
+# The choice is kept in the function, since the spec may set any variable.
 [ -n "$4" ] || with_default_signals() { :; }
 
 # Becomes the command, in a process group of its own. The arguments are those of new_session.
@@ -104,7 +105,7 @@ supervise() {
     wait "$listener"
     ending=stopped
   else
-    kill "$listener"
+    kill -KILL "$listener" # It ignores SIGTERM if the login does.
     wait "$listener" 2>/dev/null
     end_leftovers
   fi
