@@ -44,6 +44,9 @@ class Lock:
     def acquire(self, blocking: bool = True, timeout: float = -1) -> bool:
         return self._lock.get().acquire(blocking, timeout)
 
+    def locked(self) -> bool:
+        return self._lock.get().locked()
+
     def release(self) -> None:
         self._lock.get().release()
 

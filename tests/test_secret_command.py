@@ -77,6 +77,16 @@ def test_it_is_refreshed_and_a_failed_refresh_keeps_the_value_until_that_is_refu
     assert token.reveal() == "token-number-5"
 
 
+def test_a_refresh_that_hangs_holds_up_no_call(secret, clock, tmp_path):
+    token = secret(f"while [ -e hang ]; do sleep 0.05; done; {COUNTING}")
+    assert token.reveal() == "token-number-1"
+    (tmp_path / "hang").touch()
+    clock.skipped += 601
+    assert [token.reveal(), token.reveal()] == ["token-number-1"] * 2
+    (tmp_path / "hang").unlink()
+    eventually(lambda: token.reveal() == "token-number-2")
+
+
 def test_endless_refusals_start_few_commands(secret, clock, runs):
     token = secret(COUNTING)
     for _ in range(3000):

@@ -7,6 +7,7 @@ import re
 import selectors
 import signal
 import subprocess
+import threading
 import time
 from collections.abc import Mapping
 from contextlib import suppress
@@ -21,6 +22,7 @@ log = logging.getLogger(__name__)
 _MAX_OUTPUT_BYTES = 64 * 1024
 _FIRST_PAUSE, _LONGEST_PAUSE = 1.0, 60.0
 _CHECK_EXIT_EVERY = 0.05
+_WAIT_FOR_RENEWAL = 2.0
 
 
 @dataclass(frozen=True)
@@ -137,27 +139,37 @@ class CachedOutput:
         self._stale_at = self._paused_until = self._pause = 0.0
 
     def get(self, variables: Mapping[str, str]) -> str:
-        # A value that is merely old serves the other threads while one of them fetches the next.
         usable = None if self._refused else self._value
-        if usable is not None and time.monotonic() < self._stale_at:
-            return usable
-        if not self._lock.acquire(blocking=usable is None):
-            assert usable is not None
-            return usable
-        try:
-            now = time.monotonic()
-            if (self._refused or now >= self._stale_at) and now >= self._paused_until:
-                self._fetch(variables)
-            if self._value is None:
-                raise CredentialError(self._failure)
-            return self._value
-        finally:
-            self._lock.release()
+        if usable is None:
+            return self._renew(variables)
+        # A value that is merely old serves while the next is fetched. One thread has many calls in flight,
+        # and a command that hangs would make them all miss their deadlines.
+        if self._is_due() and not self._lock.locked():
+            renewal = threading.Thread(target=self._renew_quietly, args=(variables,), daemon=True)
+            renewal.start()
+            renewal.join(_WAIT_FOR_RENEWAL)
+        return self._value or usable
 
     def refuse(self, value: str) -> None:
         with self._lock:
             if value == self._value:
                 self._refused = True
+
+    def _is_due(self) -> bool:
+        now = time.monotonic()
+        return (self._refused or now >= self._stale_at) and now >= self._paused_until
+
+    def _renew(self, variables: Mapping[str, str]) -> str:
+        with self._lock:
+            if self._is_due():
+                self._fetch(variables)
+            if self._value is None:
+                raise CredentialError(self._failure)
+            return self._value
+
+    def _renew_quietly(self, variables: Mapping[str, str]) -> None:
+        with suppress(CredentialError):  # The next call that needs the value raises it.
+            self._renew(variables)
 
     def _fetch(self, variables: Mapping[str, str]) -> None:
         troubled = self._refused
