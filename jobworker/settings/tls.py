@@ -105,12 +105,13 @@ def _usual_bundle(folders: str | None, pid: int) -> tuple[str, IO[bytes]]:
 
 
 def _private_file() -> tuple[str, IO[bytes]]:
-    """A path, and what keeps it alive. In a shared /tmp, a killed process would leave its file behind.
+    """A path and its file. In a shared /tmp, a killed process would leave the file behind.
 
     And once a cleaner had deleted the file there, any user could put other authorities in its place.
     """
     if hasattr(os, "memfd_create") and Path("/proc/self/fd").is_dir():
         descriptor = os.memfd_create("jobworker-authorities")
+        # It is never closed, since its path would then name whatever is opened next.
         return f"/proc/self/fd/{descriptor}", os.fdopen(descriptor, "wb", closefd=False)
     file = tempfile.NamedTemporaryFile(prefix="jobworker-authorities-", suffix=".pem")  # noqa: SIM115
     return file.name, file
