@@ -43,6 +43,7 @@ def run(rig, databricks, monkeypatch):
             await scenario(client)
 
     monkeypatch.setattr(Scripts, "_arguments", off_the_loop)
+    eventually(lambda: not own_threads())  # Another test's may still be idle.
     yield lambda scenario: asyncio.run(main(scenario))
     eventually(lambda: not own_threads())
 

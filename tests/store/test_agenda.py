@@ -140,3 +140,13 @@ def test_a_damaged_lane_stops_neither_the_other_lanes_nor_the_sweep(bench):
         bench.wakes.clear()
         engine.sweep()
     assert lanes(bench.wakes) == ["poll:bad", "poll:good"]
+
+
+def test_new_work_is_armed_on_a_lane_that_lost_its_wake_up_and_then_its_work(crowd):
+    crowd.store.jobs.create("etl-7", [(NewJob("first"), [b"{}"])])
+    crowd.store.jobs.cancel("first")
+    tick(crowd, 3)
+    tick(crowd, 3)
+    crowd.store.jobs.create("etl-7", [(NewJob("second"), [b"{}"])])
+    assert crowd.redis.zscore(PREFIX + "agenda", "submit:etl-7")
+    assert "submit:etl-7" in lanes(tick(crowd))
