@@ -34,11 +34,13 @@ class StandIn(System):
 
     def set_up(self) -> None:
         _, self.redis = self.start_redis()
-        self.store = Store(
-            self.redis, self._config.namespace, lambda wake: self._wakes[wake.kind].append(wake)
-        )
+        self.store = Store(self.redis, self._config.namespace, self._keep)
         self.client = self.cleanup.enter_context(Client(self._config, store=self.store))
         Publisher(self._config, self.store).publish()
+
+    def _keep(self, wakes: Sequence[Wake]) -> None:
+        for wake in wakes:
+            self._wakes[wake.kind].append(wake)
 
     def start_jobs(self) -> list[Record]:
         """Start all that may start, and return them."""

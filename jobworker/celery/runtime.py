@@ -11,7 +11,7 @@ from functools import partial
 
 from celery import Celery
 
-from jobworker.celery.broker.wake import send_wake, send_wakes
+from jobworker.celery.broker.wake import send_wakes
 from jobworker.celery.complete import WaiterCompleter
 from jobworker.celery.flower.sink import SINK_NAME, FlowerSink
 from jobworker.celery.shared import SharedConfig, SharedFlag
@@ -134,9 +134,8 @@ class Runtime:
         process = self._processes.get()
         with process.lock:
             if process.store is None:
-                wake = partial(send_wake, self.app, config.queue)
-                wake_all = partial(send_wakes, self.app, config.queue)
-                process.store = Store(connect(config.redis_url), config.namespace, wake, wake_all=wake_all)
+                wake = partial(send_wakes, self.app, config.queue)
+                process.store = Store(connect(config.redis_url), config.namespace, wake)
         stopping = _StopFlag(lambda: self._stopping.is_set() or self._shared.version != version)
         engine = Engine(config, process.store, stopping=stopping)
         engine.add_lane("resume", "tasks", WaiterCompleter(self.app, process.store))

@@ -1,7 +1,7 @@
 """Connects, finds jobs and reads the fleet. Its verbs come from `jobworker.operations.verbs`."""
 
 import builtins
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import TYPE_CHECKING, Any, Self, Unpack
@@ -197,12 +197,12 @@ class Client(ScheduleVerbs, JobVerbs, FleetVerbs, AuditVerbs):
 
         return address_on_end(mounted_apps.get((self.config.redis_url, self.config.namespace)), on_end)
 
-    def _wake(self, wake: Wake) -> None:
+    def _wake(self, wakes: Sequence[Wake]) -> None:
         # Celery takes a while to import, and a client that only reads never needs it.
-        from jobworker.celery.broker.wake import mounted_apps, producer_app, send_wake
+        from jobworker.celery.broker.wake import mounted_apps, producer_app, send_wakes
 
         app = mounted_apps.get((self.config.redis_url, self.config.namespace))
         if app is None:
             with self._app_lock:
                 app = self._app = self._app or producer_app(self.config)
-        send_wake(app, self.config.queue, wake)
+        send_wakes(app, self.config.queue, wakes)

@@ -35,8 +35,7 @@ __all__ = ["Store", "Wake"]
 
 
 class Store:
-    """`wake` is called whenever a change leaves a lane with work and no task on its way.
-    `wake_all` takes its place, and gets all the lanes of one change at once.
+    """`wake` is called whenever a change leaves lanes with work and no task on their way.
 
     `clock` gives milliseconds in place of Redis' own, for a test that owns the time.
     With `migrates`, data of an earlier version is converted when it is met.
@@ -46,18 +45,13 @@ class Store:
         self,
         redis: Redis,
         namespace: str,
-        wake: Callable[[Wake], None],
+        wake: Callable[[Sequence[Wake]], None],
         clock: Callable[[], int] | None = None,
         *,
         migrates: bool = True,
-        wake_all: Callable[[Sequence[Wake]], None] | None = None,
     ) -> None:
-        def wake_each(wakes: Sequence[Wake]) -> None:
-            for each in wakes:
-                wake(each)
-
         self._redis = redis
-        scripts = Scripts(redis, namespace, wake_all or wake_each, clock, migrate if migrates else None)
+        scripts = Scripts(redis, namespace, wake, clock, migrate if migrates else None)
         self.jobs = Jobs(scripts)
         self.listing = Listing(scripts)
         self.dependencies = Dependencies(scripts)

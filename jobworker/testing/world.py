@@ -181,8 +181,8 @@ class World:
             engine.kick()  # As a worker does when it starts, so that they show before the clock has moved.
         return engine
 
-    def _send(self, wake: Wake) -> None:
-        self._wakes.append((self.now + wake.countdown_ms, wake))
+    def _send(self, wakes: Iterable[Wake]) -> None:
+        self._wakes.extend((self.now + wake.countdown_ms, wake) for wake in wakes)
 
 
 def _check_pokes(changes: Iterable[Record]) -> None:

@@ -25,7 +25,7 @@ async def cancel_while_watching(name):
 
 
 def use(name):
-    client._wake(Wake("submit", "spark", name))
+    client._wake([Wake("submit", "spark", name)])
     answers = [service.logs(name) for _ in range(5)] + [client.service("spark").logs(name)]
     answers.append(asyncio.run(cancel_while_watching(name)))
     os.write(1, f"{name} {all(answer == [name] for answer in answers)}\n".encode())

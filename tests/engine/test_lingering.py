@@ -42,7 +42,7 @@ def test_work_from_its_own_process_needs_no_wake_up(rig, lingering):
 
 def test_work_from_another_process_does_not_wait_for_it(rig, lingering):
     wakes = []
-    Client(rig.config, store=Store(rig.redis, rig.config["namespace"], wakes.append)).submit("here", SPEC)
+    Client(rig.config, store=Store(rig.redis, rig.config["namespace"], wakes.extend)).submit("here", SPEC)
     assert submit_wakes(wakes) == 1
     assert rig.store.lanes.begin_turn(wakes[0], 10)
 

@@ -28,7 +28,7 @@ class Night:
         self.now, self.redis, self._receiver, self._wakes = round(1000 * time.time()), redis, receiver, []
         sinks = {"ops": receiver.settings() | {"states": ["failed"]}}
         self.config = {"namespace": f"night-{uuid.uuid4().hex[:8]}", "tick": 2, "sinks": sinks}
-        self.store = Store(redis, self.config["namespace"], self._wakes.append, self._clock)
+        self.store = Store(redis, self.config["namespace"], self._wakes.extend, self._clock)
 
     def _clock(self):
         self.now += 1

@@ -178,7 +178,7 @@ def test_nothing_starts_beside_a_run_that_may_be_alive(either, rig, databricks):
 @on_redis
 def test_a_time_that_was_cancelled_while_no_worker_ran_can_be_fired_again(clock, rig):
     clock.define()
-    past = Store(rig.redis, rig.config["namespace"], rig.wakes.append, lambda: at(FIVE + "Z"))
+    past = Store(rig.redis, rig.config["namespace"], rig.wakes.extend, lambda: at(FIVE + "Z"))
     job = rig.client.get(Client(rig.config, store=past).fire("hourly", at=FIVE).id).cancel()
     assert job.run_may_be_alive
     assert (rig.client.fire("hourly", at=FIVE), job.refresh().state) == (job, "queued")

@@ -30,7 +30,7 @@ class Bench:
 
     def __init__(self, redis, edits=()):
         self.redis, self.wakes, self.now = redis, [], START
-        self.store = Store(redis, "bench", self.wakes.append)
+        self.store = Store(redis, "bench", self.wakes.extend)
         # Each script takes a microsecond, since a wake-up's token is made from the time.
         edits = [("lib/base", "call('TIME')", "{0, call('INCR', 'clock')}"), *edits]
         texts = {}

@@ -69,10 +69,11 @@ class Rig:
                 engine.sweep()
                 engine.kick()
 
-    def _send(self, wake):
-        self.wakes.append(wake)
+    def _send(self, wakes):
+        self.wakes.extend(wakes)
         if self.engines and not self._closed.is_set():
-            self._spawn(self._receive, wake)
+            for wake in wakes:
+                self._spawn(self._receive, wake)
 
     def _receive(self, wake):
         if not self._closed.wait(wake.countdown_ms / 1000):

@@ -17,7 +17,7 @@ class Desk:
     def __init__(self, redis, namespace, connection):
         self.now, self._wakes = round(1000 * time.time()), []
         self.redis, self.prefix = redis, f"jobworker:{namespace}:"
-        self.store = Store(redis, namespace, self._wakes.append, self._clock)
+        self.store = Store(redis, namespace, self._wakes.extend, self._clock)
         self.config = {"namespace": namespace, "connections": {"etl": connection, "ml": connection}}
         self.client = Client(self.config, store=self.store)
         self.engine = None
