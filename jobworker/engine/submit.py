@@ -32,6 +32,7 @@ from jobworker.errors import (
 )
 from jobworker.job import CANNOT_REPAIR, Json, Record
 from jobworker.operations.connections import Connections, loaded_run, unpack
+from jobworker.redaction import excerpt
 from jobworker.spec import digest_of
 from jobworker.store import Store
 from jobworker.store.calls import CallReport, Denial
@@ -53,6 +54,7 @@ log = logging.getLogger(__name__)
 _NO_RUN_MADE = (Refused, InvalidSpec, Throttled, CredentialError, Unreachable)
 _UNKNOWN = "the service may or may not have started the run"
 _UNSETTLED = f"{_UNKNOWN}. It shows no run yet. The job is submitted again if none appears within settle_time"
+_CAUSE_CHARACTERS = 250
 # A request's id makes each refusal's wording unique, and so would the job's own name or mark.
 _REQUEST_ID = re.compile(r"\(RequestId [^)]*\)|(?=[\w-]*\d)[\w-]{20,}")
 
@@ -128,13 +130,12 @@ class _Submit:
 
         resolved = job.unknown and not backend.idempotent
         if resolved and not found:
-            raise NeedsPerson(
-                "a create call got no usable answer, and the service cannot be asked for its run. "
-                "Look there, then attach the run, or abandon the job"
+            raise self._needs_person(
+                "The service cannot be asked for its run. Look there, then attach the run, or abandon the job"
             )
         if job.unknown and self._may_be_forgotten(backend):
-            raise NeedsPerson(
-                "a create call got no usable answer, and by now the service may have forgotten its run. "
+            raise self._needs_person(
+                "By now the service may have forgotten its run. "
                 f"Look there for {submission.mark}, then attach the run, or abandon the job"
             )
         if resolved and self._is_unsettled:
@@ -149,6 +150,12 @@ class _Submit:
         for warning in () if job.setbacks else warnings_about(backend, submission.spec):
             log.warning("job %s: %s", job.id, warning)
         return [self._create(backend, partial(backend.submit, submission))]
+
+    def _needs_person(self, advice: str) -> NeedsPerson:
+        """It will replace the job's last problem, so it repeats what went wrong with the create call."""
+        _, _, problem = (self.job.stalled or "").partition(f"{_UNKNOWN}: ")
+        cause = problem.removesuffix(f". {advice}") or "a create call got no usable answer"
+        return NeedsPerson(f"{excerpt(cause, _CAUSE_CHARACTERS)}. {advice}")
 
     @property
     def _is_unsettled(self) -> bool:

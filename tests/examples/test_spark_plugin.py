@@ -1,3 +1,4 @@
+import re
 import runpy
 
 import pytest
@@ -34,7 +35,8 @@ def test_an_unknown_submit_stalls_for_an_operator(rig, spark, monkeypatch, fault
     # These turns outlast the call's deadline and settle_time, after which a lookup would allow a repeat.
     eventually(lambda: len(asked) >= 6)
     assert (job.refresh().state, job.attempt) == ("submitting", 1)
-    assert "cannot be asked" in job.stalled_reason
+    assert job.stalled_reason.count("cannot be asked") == 1
+    assert re.search("broke off|gave no whole answer", job.stalled_reason)
     assert (spark.count("create"), len(spark.runs)) == (1, runs)
     assert rig.client.submit("spark", spark.spec("next")).wait(30).state == "succeeded"
 
