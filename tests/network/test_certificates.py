@@ -244,3 +244,12 @@ def test_the_usual_authorities_need_no_temporary_folder(serve, authority, tmp_pa
     url = serve(answer_all, server_tls(authority))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "missing"))
     assert Http(url, timeout=10).request("GET").ok
+
+
+def test_https_to_a_plain_port_points_to_the_scheme(serve):
+    def answer_plainly(sock):
+        sock.recv(65536)
+        sock.sendall(OK)
+
+    with pytest.raises(Unreachable, match="check the URL's scheme"):
+        Http(serve(answer_plainly).replace("http:", "https:"), timeout=10).request("GET")

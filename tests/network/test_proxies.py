@@ -89,6 +89,7 @@ def test_both_spellings_of_no_proxy_count(goes_direct, monkeypatch):
     ("scheme", "answer", "said"),
     [
         ("https", b"HTTP/1.1 403 Forbidden\r\n\r\n", "403.*NO_PROXY"),
+        ("https", b"HTTP/1.1 407 Who are you\r\n\r\n", "407.*the login"),
         ("https", None, "NO_PROXY"),
         ("http", b"nonsense\r\n", "broke off"),
         ("http", b"HTTP/1.1 502 Bad Gateway\r\nContent-Length: 0\r\n\r\n", "502"),

@@ -1,5 +1,6 @@
 """Makes the calls to one address, on libcurl."""
 
+import logging
 import re
 import threading
 import time
@@ -25,6 +26,8 @@ from jobworker.http.transport.replies import MAX_REPLY_BYTES as MAX_REPLY_BYTES
 from jobworker.http.transport.replies import Body, BrokenReply, TooLong
 from jobworker.http.transport.transfer import Options, Transfer
 from jobworker.settings.tls import Certificates, Tls, UnusableFile
+
+log = logging.getLogger(__name__)
 
 # Only a few large replies are read at once, since 256 of the largest would take 8 GiB.
 _LARGE_REPLIES_AT_ONCE = 4
@@ -95,7 +98,9 @@ class Transport:
             yield multi, transfer
             if transfer.error:
                 # A server may offer HTTP/2 and refuse its streams. Each would be a call of unknown outcome.
-                self._http2 = self._http2 and not transfer.repeat_stopped
+                if self._http2 and transfer.repeat_stopped:
+                    self._http2 = False
+                    log.info("%s dropped a call, so only HTTP/1.1 is used with it from now on", self._host)
                 raise self._failure(transfer)
             transfer.check_head()
             content, transfer.skipped = body.finish()
@@ -149,13 +154,21 @@ class Transport:
             if code == pycurl.E_OPERATION_TIMEDOUT:
                 return NoAnswer(f"{self._peer} gave no whole answer within {transfer.timeout:g} s")
             # The words of libcurl may quote the reply, which may echo a secret.
-            return Unavailable(f"the call to {self._peer} broke off: {pycurl.easy_strerror(code)}")
+            said = f"the call to {self._peer} broke off: {pycurl.easy_strerror(code)}"
+            # In TLS 1.3 a server refuses a certificate after the handshake, and a reset can hide its alert.
+            if code == pycurl.E_SEND_ERROR and self._url.scheme == "https":
+                said += ". If the server asks for a certificate, check client_cert and client_key"
+            return Unavailable(said)
         if code == pycurl.E_OPERATION_TIMEDOUT:
             return self._unreachable("timed out")
         if code == pycurl.E_PEER_FAILED_VERIFICATION or "signature failure" in cause:
             return self._unverified(cause)
         if code == pycurl.E_SSL_CERTPROBLEM:
             return self._unreachable(cause, "The login needs a certificate and its own key, in PEM")
+        if "wrong version number" in cause:
+            return self._unreachable(cause, "It may not speak TLS on this port, so check the URL's scheme")
+        if self._proxy and cause.endswith(" 407"):
+            return self._unreachable(cause, "Check the login in the proxy's URL")
         return self._unreachable(cause)
 
     def _unverified(self, cause: str) -> Unreachable:
@@ -165,7 +178,7 @@ class Transport:
         if "expired" in cause or "not yet valid" in cause:
             remedy = "Have the certificate renewed, or correct this machine's clock"
         else:
-            remedy = "If a private authority signed its certificate, set ca_file"
+            remedy = "If a private authority signed its certificate, set ca_file to that authority's"
             if self._proxy and self._proxy.url.scheme == "https" and not self._own_proxy:
                 remedy += ", or REQUESTS_CA_BUNDLE for the proxy's"
         return self._unreachable(f"CERTIFICATE_VERIFY_FAILED ({cause})", remedy)
