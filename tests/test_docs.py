@@ -181,6 +181,7 @@ def type_in(shell, block, ids):  # noqa: F811
         assert all(line.split() in lines for line in shown if line != "..."), f"{step}\n{printed}"
 
 
+@pytest.mark.slow
 def test_page_tutorial(needs_redis_server, shell, monkeypatch, capsys):  # noqa: F811
     """Every step as written, with real processes. Only the ports differ."""
     monkeypatch.chdir(shell.folder)

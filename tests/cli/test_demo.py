@@ -34,6 +34,7 @@ def check_a_whole_demo(shell):
 
 
 @pytest.mark.usefixtures("needs_redis_server")
+@pytest.mark.slow
 def test_the_demo_on_a_real_redis(shell):
     assert "Redis is a private redis-server" in check_a_whole_demo(shell)
 

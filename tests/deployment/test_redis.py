@@ -160,6 +160,7 @@ def test_a_doubtful_certificate_is_refused_unless_waived(host, trust, waiver, st
 
 
 @pytest.mark.parametrize("kind", ["password", "sentinel"])
+@pytest.mark.slow
 def test_a_wrong_password_is_named_but_not_shown(kind, stack, tmp_path, databricks):
     fleet = fleet_on(kind, stack, tmp_path, databricks)
     fleet.config["redis_url"] = fleet.config["redis_url"].replace(ENCODED, f"not-{MARK}")

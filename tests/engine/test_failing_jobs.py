@@ -41,6 +41,7 @@ def test_good_jobs_start_beside_specs_whose_create_always_fails(slow_rig, databr
 
 
 @pytest.mark.parametrize("rig", ["redis"], indirect=True)
+@pytest.mark.slow
 def test_healthy_runs_are_polled_beside_a_hundred_whose_status_call_fails(rig, beast):
     rig.connect("etl", beast, poll_interval=0.2)
     rig.start()

@@ -103,6 +103,7 @@ def test_a_change_that_is_made_while_a_bad_one_is_tried_does_not_wait_for_the_ve
 
 @pytest.mark.parametrize("rig", ["redis"], indirect=True)
 @pytest.mark.parametrize(("error", "count"), [(Refused("400"), 2500), (Unavailable("500"), 100)])
+@pytest.mark.slow
 def test_a_good_change_arrives_after_a_long_run_of_poison(rig, databricks, error, count, caplog):
     caplog.set_level("CRITICAL")
     rig.connect("etl", databricks)

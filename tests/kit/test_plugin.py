@@ -3,6 +3,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 MANUAL = Path(__file__).parents[2] / "docs/building/testing.md"
 BYSTANDER = """
 import sys
@@ -13,6 +15,7 @@ def test_nothing_heavy_is_loaded():
 """
 
 
+@pytest.mark.slow
 def test_the_plugin_is_light_until_used_and_the_manuals_example_passes(tmp_path, monkeypatch):
     example, fixture, canvas = re.findall(r"```python\n(.*?)```", MANUAL.read_text(), re.DOTALL)
     (tmp_path / "deploy").mkdir()

@@ -267,6 +267,7 @@ def test_the_role_grants_nothing_that_is_not_used(cluster, client):
     assert {right[1] for right in rights_in(ROLE["rules"]) - used} <= operators
 
 
+@pytest.mark.slow
 def test_a_thousand_jobs_are_polled_with_about_ten_calls_a_round(cluster, rig, driver, admin):
     cluster.plan = ENDLESS
     for _ in range(100):  # Another deployment's, with labels like ours.

@@ -4,6 +4,8 @@ import json
 import os
 import sys
 
+import pytest
+
 from tests.support.waiting import eventually
 
 SHOW = 'which-terminal; echo "${TZ-unset} ${PYTHONPATH-unset}"'
@@ -18,6 +20,7 @@ def terminal(folder, name):
     return f"{program.parent}:{os.environ['PATH']}"
 
 
+@pytest.mark.slow
 def test_a_run_gets_its_callers_python_and_variables_and_a_rerun_the_new_callers(folder, monkeypatch):
     folder.install()
     folder.environment |= {"PATH": terminal(folder, "worker"), "PYTHONPATH": "/workers/own", "TZ": "UTC"}

@@ -88,6 +88,7 @@ def test_a_worker_goes_on_consuming_each_time_its_connections_are_cut(fleet, bro
     assert (long.wait(60).state, len(databricks.runs), worker.alive) == ("succeeded", 4, True)
 
 
+@pytest.mark.slow
 def test_a_worker_goes_on_consuming_after_its_connections_fall_silent(fleet, relay, databricks):
     fleet.connect("etl", databricks)
     databricks.script("before", Plan(duration=FOREVER))
@@ -141,6 +142,7 @@ def test_lanes_that_share_a_message_do_not_wait_for_one_that_hangs(fleet, broker
     eventually(lambda: calls.hits == 2 and "404" in (jobs["etl"].refresh().stalled_reason or ""))
 
 
+@pytest.mark.slow
 def test_a_killed_workers_countdown_that_comes_back_much_later_does_nothing(fleet, broker, beast):
     fleet.connect("spark", beast, poll_interval=1)
     beast.plan = Plan(duration=FOREVER)

@@ -90,6 +90,7 @@ def test_the_pool_is_threads_unless_another_is_asked_for(fleet, arguments, pool)
 
 
 @pytest.mark.parametrize("pool", ["prefork", "solo"])
+@pytest.mark.slow
 def test_one_slot_of_another_pool_serves_every_lane(fleet, databricks, receiver, pool):
     fleet.connect("etl", databricks)
     fleet.sink("ops", receiver, states=["succeeded"])
@@ -99,6 +100,7 @@ def test_one_slot_of_another_pool_serves_every_lane(fleet, databricks, receiver,
     assert eventually(lambda: receiver.events)[0]["subject"] == job.id
 
 
+@pytest.mark.slow
 def test_a_workers_threads_end_after_a_burst_on_many_connections(fleet, databricks):
     names = [f"etl-{number}" for number in range(20)]
     for name in names:

@@ -2,6 +2,8 @@
 
 import signal
 
+import pytest
+
 from jobworker.simulators.service import FOREVER, Plan
 from tests.support.waiting import eventually
 
@@ -35,6 +37,7 @@ def states_told(receiver, job):
     return list(told.values())
 
 
+@pytest.mark.slow
 def test_healthy_jobs_run_on_beside_poison_creates_polls_and_an_event(fleet, beast, receiver):
     fleet.connect("etl", beast)
     fleet.sink("ops", receiver)

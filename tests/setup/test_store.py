@@ -170,5 +170,6 @@ class InspectedFleet(Fleet):
         """tests/store/test_model.py sees the jobs to their end."""
 
 
+@pytest.mark.slow
 def test_there_is_no_false_alarm_in_any_order_of_events(own_redis):  # noqa: F811
     explore(own_redis, int(os.environ.get("MODEL_EXAMPLES", 3)), fleet=InspectedFleet)
