@@ -80,7 +80,7 @@ class World(Fleet):
         sensor = client.submit("here", {"command": ["false"]}, poke_interval=0.01)
         self.until("the pokes", lambda: sensor.refresh().attempt >= size.steps)
         self.sensor = sensor.cancel().wait(60).id
-        self.ended_workflow = client.submit_workflow(self.definition).cancel().wait(60).id
+        self.ended_workflow = client.submit_workflow(self._definition(size.steps, 1, CONNECTION)).wait(120).id
         list(client.as_completed(ran, 120))
         late = client.submit_many(HELD, [self.spec] * (size.jobs // 10), deadline=0.001)
         with closing(Engine(client.config, client.store)) as engine:
@@ -141,9 +141,9 @@ class World(Fleet):
     def _await_items(self) -> None:
         self.until("the items", lambda: self.client.get(self.step).item_counts == {"queued": self.size.batch})
 
-    def _definition(self, steps: int, items: int) -> Json:
+    def _definition(self, steps: int, items: int, connection: str = HELD) -> Json:
         """Each step runs after two earlier ones. The first waits, and one has a fan-out."""
-        step = {"connection": HELD, "spec": self.spec}
+        step = {"connection": connection, "spec": self.spec}
         after = [sorted({f"s{n // 2}", f"s{n // 3}"} - {f"s{n}"}) for n in range(steps - 1)]
         plain = {f"s{number}": step | {"after": names} for number, names in enumerate(after)}
         return {"name": "nightly", "steps": plain | {"each": step | {"for_each": list(range(items))}}}
