@@ -322,6 +322,8 @@ class Operations:
         if subject == "schedule":
             if name not in (known := (await self.timetable()).schedules):
                 raise _no_schedule(name, known)
+        elif not self.caller.is_confined and name in getattr(self.config, f"{subject}s"):
+            return  # That spares reading the stats of every connection.
         elif name not in (names := [each.name for each in getattr(await self.stats(), f"{subject}s")]):
             self.caller.require_connections([name] if subject == "connection" else [])
             if self.caller.is_confined:
