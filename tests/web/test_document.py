@@ -81,6 +81,8 @@ def test_schemathesis_finds_no_fault(site, stored, examples, tmp_path, monkeypat
     monkeypatch.chdir(tmp_path)  # It keeps a cache in the working directory.
     schema = schemathesis.openapi.from_url(site.url + DOCUMENT)
     schema.validate()
+    # Each call gets a good token, which would undo a case whose one fault is that it has none.
+    schema.config.generation.update(with_security_parameters=False)
     schemathesis.checks.load_all_checks()
     checks = schemathesis.checks.CHECKS.get_by_names(CHECKS)
 
