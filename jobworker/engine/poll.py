@@ -33,6 +33,8 @@ _EARLY, _FILL = 0.1, 0.5
 # Each keeps its jobs' records, so a turn that is behind must not claim hundreds of them.
 _BULK_CALLS = 10
 _MESSAGE_CHARACTERS = 500
+# A process that uses this much of a core over so many seconds has no time for more calls.
+_BUSY, _GLANCE = 0.6, 0.05
 
 
 class Unchanged(NamedTuple):
@@ -49,6 +51,15 @@ Results = list[Outcome | Call[Outcome]]
 
 class PollLane(Lane[Outcome]):
     kind = "poll"
+    _newest: Turn | None = None
+
+    def run(self, turn: Turn) -> None:
+        """A further turn helps a process that waits for the service. A busy one it would only slow down."""
+        while self._another_claims(turn) and _is_busy():
+            if not turn.may_claim:
+                return
+        self._newest = turn
+        super().run(turn)
 
     def claim(self, turn: Turn, calls: int) -> Sequence[Call[Outcome]]:
         backend, interval = self.connections.backend(self.name), self.settings.poll_interval
@@ -87,6 +98,10 @@ class PollLane(Lane[Outcome]):
         else:
             self.store.polls.reschedule(turn.lease, waits)
             self.store.polls.commit(turn.lease, news, calls, settle=self.settings.settle_time)
+
+    def _another_claims(self, turn: Turn) -> bool:
+        newest = self._newest
+        return newest is not None and newest is not turn and newest.may_claim
 
 
 class _Polls:
@@ -249,6 +264,12 @@ class _Polls:
 
     def _note_failure(self, job: Record, error: Exception) -> str:
         return self._lane.note_failure(self._turn, job.id, error, item=job.id)
+
+
+def _is_busy() -> bool:
+    before = time.process_time()
+    time.sleep(_GLANCE)
+    return time.process_time() - before >= _BUSY * _GLANCE
 
 
 def _poll_once(backend: Backend[Any], job: Record) -> Status:
