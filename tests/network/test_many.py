@@ -186,6 +186,26 @@ def test_a_forked_child_leaves_its_parents_connection_alone(serve, echo, authori
     )
 
 
+CALLING_DURING_A_CLOSE = """
+import os, sys
+from jobworker.http import Http
+first, second, close = Http(sys.argv[1], timeout=20), Http(sys.argv[1], timeout=20), os.close
+def close_and_call(descriptor):
+    os.close = close
+    close(descriptor)
+    print(second.request("GET", "/during").text)
+first.request("GET", "/before")
+os.close = close_and_call
+first.close()
+print(second.request("GET", "/after").text)
+"""
+
+
+def test_a_call_that_begins_while_the_last_user_closes_gets_a_handle_of_its_own(serve, echo):
+    """Another thread may run at any point of that. Here the call is made from inside it."""
+    assert run(CALLING_DURING_A_CLOSE, serve(echo)) == ["/during", "/after"]
+
+
 UNDER_GEVENT = """
 from gevent import monkey; monkey.patch_all()
 import gevent, sys

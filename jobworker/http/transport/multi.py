@@ -8,14 +8,13 @@ of those that wait for a reply, one *drives* it for all, and hands over when its
 import ctypes
 import os
 import select
-import sys
 import threading
 import time
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Hashable, Iterable
 from contextlib import suppress
 from functools import partial
-from weakref import WeakValueDictionary
+from weakref import WeakValueDictionary, finalize
 
 import pycurl
 
@@ -47,13 +46,13 @@ class Inbox:
 
 
 class Multi:
-    _pid: int | None = None
-
     def __init__(self) -> None:
         self._wake_up, self._wake = os.pipe()
-        self._multi, self._pid = pycurl.CurlMulti(), os.getpid()
-        # Only `__del__` may free it. A forked child that did would say goodbye on its parent's connections.
+        self._multi = pycurl.CurlMulti()
+        # Only `_free` may free it. A forked child that did would say goodbye on its parent's connections.
         ctypes.pythonapi.Py_IncRef(ctypes.py_object(self._multi))
+        # During a `__del__`, another thread could still get this object from `_shared`.
+        finalize(self, _free, self._multi, (self._wake_up, self._wake), os.getpid()).atexit = False
         os.set_blocking(self._wake, False)
         # The wait is Python's, so that gevent can switch during it.
         self._poll = select.poll()
@@ -67,13 +66,6 @@ class Multi:
         self._moving: dict[pycurl.Curl, tuple[Transfer, Inbox]] = {}
         self._paused: set[Transfer] = set()
         self._spare: deque[tuple[pycurl.Curl, Options]] = deque(maxlen=_KEPT_HANDLES)
-
-    def __del__(self, is_finalizing: Callable[[], bool] = sys.is_finalizing) -> None:
-        if not is_finalizing() and os.getpid() == self._pid:
-            self._multi.close()
-            ctypes.pythonapi.Py_DecRef(ctypes.py_object(self._multi))
-            os.close(self._wake_up)
-            os.close(self._wake)
 
     def new_inbox(self) -> Inbox:
         return Inbox(self)
@@ -183,6 +175,14 @@ class Multi:
             self._spare.append((handle, transfer.options))
         else:
             handle.close()
+
+
+def _free(multi: pycurl.CurlMulti, pipe: Iterable[int], pid: int) -> None:
+    if os.getpid() == pid:
+        multi.close()
+        ctypes.pythonapi.Py_DecRef(ctypes.py_object(multi))
+        for end in pipe:
+            os.close(end)
 
 
 def _watch(poll: "select.poll", what: int, socket: int, *_: object) -> None:
