@@ -322,7 +322,7 @@ class Operations:
         if subject == "schedule":
             if name not in (known := (await self.timetable()).schedules):
                 raise _no_schedule(name, known)
-        elif not self.caller.is_confined and name in getattr(self.config, f"{subject}s"):
+        elif not self.caller.is_confined and self._is_configured(subject, name):
             return  # That spares reading the stats of every connection.
         elif name not in (names := [each.name for each in getattr(await self.stats(), f"{subject}s")]):
             self.caller.require_connections([name] if subject == "connection" else [])
@@ -330,6 +330,10 @@ class Operations:
                 raise Problem(403, f"A {subject} that may serve other connections needs a token for all.")
             configured = (each for each in names if not each.startswith("@"))
             raise Problem(404, f"no {subject} {name!r}. {suggest(name, configured)}")
+
+    def _is_configured(self, subject: str, name: str) -> bool:
+        is_a_connections_limit = subject == "limit" and name in self.config.connections
+        return is_a_connections_limit or name in getattr(self.config, f"{subject}s")
 
     async def _hidden_among(self, ids: Iterable[str | None]) -> set[str]:
         """Of jobs and workflows. A schedule's times may have run before its connections were changed."""
