@@ -34,13 +34,14 @@ def send(connection: HTTPConnection, request: str, body: object = None) -> None:
         connection.request(method, path, msgspec.json.encode(body), headers)
 
 
-def receive(connection: HTTPConnection) -> bytes:
+def receive(connection: HTTPConnection, *, may_redirect: bool = False) -> bytes:
     reply = connection.getresponse()
-    if reply.status >= 400:
+    if reply.status >= (400 if may_redirect else 300):
         raise Failed(f"the console answered {reply.status}: {reply.read()[:300]!r}")
     return reply.read()
 
 
 def call(connection: HTTPConnection, request: str, body: object = None) -> bytes:
+    """A form's action answers with a redirect. A page that did so would be timed as a cheap one."""
     send(connection, request, body)
-    return receive(connection)
+    return receive(connection, may_redirect=not request.startswith("GET"))

@@ -31,7 +31,7 @@ def measure(effort: Effort) -> list[Figure]:
         *rates,
         two,
         ratio("one that is overloaded / its best", overloaded, best, at_least(0.9)),
-        ratio("two / one", two, overloaded, at_least(1.1)),
+        ratio("two / one at its best", two, best, at_least(1.1)),
     ]
 
 

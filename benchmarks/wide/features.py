@@ -33,6 +33,11 @@ def _page(w: World) -> int:
     return w.size.page
 
 
+def _rows(w: World) -> int:
+    """Of a page whose length is left to its default."""
+    return min(w.size.batch, 100)
+
+
 def _batch(w: World) -> int:
     return w.size.batch
 
@@ -84,7 +89,7 @@ FEATURES = [
     Feature("outputs", lambda c, w: c.get(w.job), "outputs {w.job}", console="GET /jobs/{w.job}/job.json",
             then="outputs"),
     Feature("a sensor's pokes", lambda c, w: c.get(w.sensor), "status {w.sensor}",
-            "GET /jobs/{w.sensor}/history", "GET /jobs/{w.sensor}", then="attempts", records=_steps),
+            "GET /jobs/{w.sensor}/history", "GET /jobs/{w.sensor}", then="attempts"),
     Feature("nodes", lambda c, w: c.get(w.job), console="GET /jobs/{w.job}/nodes", then="nodes"),
     Feature("find by key", lambda c, w: c.list(key="the-key"), "list --key the-key", "GET /jobs?key=the-key",
             "GET /jobs?key=the-key"),
@@ -108,7 +113,7 @@ FEATURES = [
     Feature("dead letters", lambda c, w: c.dead_letters(SINK), "dead-letters down",
             "GET /sinks/down/dead-letters", "GET /sinks/down", records=_batch),
     Feature("limits", lambda c, w: c.limits(), "limits", "GET /limits", records=_steps),
-    Feature("audit", lambda c, w: c.audit(limit=100), "audit", "GET /audit", "GET /audit", records=_page),
+    Feature("audit", lambda c, w: c.audit(limit=100), "audit", "GET /audit", "GET /audit", records=_rows),
     Feature("workflows", lambda c, w: c.list_workflows(), "workflow list", "GET /workflows",
             "GET /workflows?limit=100", records=lambda w: w.size.steps + 5 * min(w.size.steps, 100)),
     Feature("failed workflows", lambda c, w: c.list_workflows(state="failed"), "workflow list --state failed",
@@ -118,7 +123,8 @@ FEATURES = [
     Feature("workflow JSON", lambda c, w: c.get_workflow(w.workflow), "workflow status {w.workflow} --json",
             "GET /workflows/{w.workflow}", then="as_dict", records=_steps),
     Feature("items", lambda c, w: c.get(w.step), "workflow items {w.workflow} each --limit 0",
-            "GET /jobs/{w.step}/items", "GET /jobs/{w.step}", then="items", records=_batch),
+            then="items", records=_batch),
+    Feature("a page of items", None, "", "GET /jobs/{w.step}/items", "GET /jobs/{w.step}", records=_rows),
     Feature("schedules", lambda c, w: c.schedules(), "schedules", "GET /schedules", "GET /schedules",
             records=_steps),
     Feature("a schedule's times", lambda c, w: c.schedule_times("n0"), "schedule times n0",

@@ -36,9 +36,10 @@ class Interfaces:
         self._pids = [*world.pids("web"), *world.pids("store")]
         self._key = f"jobworker:{world.client.config.namespace}:job:{world.job}"
         request = self._ms(lambda: self._request("GET /healthz"))
+        start = partial(self._run, "-c", "import redis")
         self._empty = {
             "asyncio": self._ms(lambda: lambda: self._loop.run_until_complete(asyncio.to_thread(int))),
-            "command": self._ms(lambda: partial(self._run, "-c", "import redis")),
+            "command": median(self._ms(lambda: start) for _ in range(_MOST_REPEATS)),
             "API": request,
             "console": request,
         }
