@@ -342,7 +342,7 @@ def test_every_example_in_the_help_parses(shell):
     )
     assert len(examples) > 20
     for name, *words in (example.partition(">")[0].split() for example in examples):
-        # Typer keeps a command's help option, and takes its names from the first parent.
+        # The tests share these commands, and each keeps the help option of its first context.
         group.commands[name].make_context(name, words, parent=group.make_context("jobworker", [name]))
     assert "\n    jobworker wait --label" in shell.run("wait", "--help").stdout
     assert "\nIncidents:\n" in shell.run("--help").stdout
