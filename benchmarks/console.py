@@ -5,8 +5,9 @@ from http.client import HTTPConnection
 
 import msgspec
 
-from benchmarks.processes import HOST, Failed, System, free_port, listens
+from benchmarks.processes import HOST, Failed, System, listens
 from jobworker.processes import JOBWORKER
+from jobworker.simulators.ports import free_port
 
 _TOKEN = "made-up-token"
 # The console takes a form only from its own pages.

@@ -27,11 +27,11 @@ from jobworker.simulators.beast import BeastSimulator
 from jobworker.simulators.kubernetes import KubernetesSimulator
 from jobworker.simulators.pai.dlc import DlcSimulator
 from jobworker.simulators.pai.pipeline import PipelineSimulator
+from jobworker.simulators.ports import free_port
 from jobworker.simulators.server import Response, Simulator
 from jobworker.simulators.service import Plan
 from jobworker.testing import Kit, running
 from tests.cli.conftest import shell  # noqa: F401  a fixture
-from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 ROOT = Path(__file__).parents[1]

@@ -13,8 +13,9 @@ import requests
 from benchmarks.orchestrators.apps.work import PARALLELISM, Workflow
 from benchmarks.orchestrators.base import Orchestrator
 from benchmarks.peers.postgres import require_postgres, start_postgres
-from benchmarks.processes import HOST, ROOT, Skipped, free_port, listens
+from benchmarks.processes import HOST, ROOT, Skipped, listens
 from jobworker.job import Json
+from jobworker.simulators.ports import free_port
 
 _APPS = Path(__file__).with_name("apps")
 _GLANCE = 1  # Asking costs the server CPU. The times come from its own record, so this is in none of them.

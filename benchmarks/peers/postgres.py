@@ -4,7 +4,8 @@ import os
 import shutil
 import subprocess
 
-from benchmarks.processes import HOST, Skipped, System, free_port
+from benchmarks.processes import HOST, Skipped, System
+from jobworker.simulators.ports import free_port
 
 
 def require_postgres() -> None:

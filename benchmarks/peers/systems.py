@@ -7,9 +7,10 @@ from typing import Any
 
 from benchmarks.peers import celery_app
 from benchmarks.peers.postgres import start_postgres
-from benchmarks.processes import HOST, System, free_port, listens
+from benchmarks.processes import HOST, System, listens
 from benchmarks.service import Service
 from benchmarks.service.replies import beast_id
+from jobworker.simulators.ports import free_port
 
 
 class NotInstalled(Exception):

@@ -8,7 +8,8 @@ import msgspec
 import requests
 import trustme
 
-from benchmarks.processes import HOST, System, free_port, listens
+from benchmarks.processes import HOST, System, listens
+from jobworker.simulators.ports import free_port
 
 
 class Counts(msgspec.Struct):

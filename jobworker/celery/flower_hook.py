@@ -17,8 +17,9 @@ def attach_to_flower(runtime: Runtime) -> None:
     def prepare(sender: Any, **_: Any) -> None:
         """Flower has its app import the task modules while it starts. Other processes never import it."""
         if sender is runtime.app and "flower.app" in sys.modules:
-            from jobworker.celery.compat.flower import before_start
+            from jobworker.celery.compat.flower import before_start, keep_settings_out_of_log
 
+            keep_settings_out_of_log()
             before_start(runtime.app, partial(_attach, runtime))
 
     signals.import_modules.connect(prepare, weak=False)

@@ -1,7 +1,6 @@
 """A private Redis on loopback: the real server, or else fakeredis."""
 
 import shutil
-import socket
 import tempfile
 import threading
 import time
@@ -15,6 +14,7 @@ from redis import Redis
 from jobworker.celery.compat.fake_server import FakeTcpServer
 from jobworker.errors import StoreUnavailable
 from jobworker.processes import Children
+from jobworker.simulators.ports import free_port
 
 _HOST = "127.0.0.1"
 _START_TIMEOUT = 30
@@ -26,8 +26,7 @@ class PrivateRedis(ABC):
     description: str
 
     def __init__(self) -> None:
-        with socket.create_server((_HOST, 0)) as probe:
-            self.port: int = probe.getsockname()[1]
+        self.port = free_port()
         self.url = f"redis://{_HOST}:{self.port}/0"
 
     @abstractmethod

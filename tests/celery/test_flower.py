@@ -12,10 +12,10 @@ from playwright.sync_api import expect
 import jobworker
 from jobworker.celery.flower import buttons
 from jobworker.processes import JOBWORKER
+from jobworker.simulators.ports import free_port
 from jobworker.simulators.service import FOREVER, Plan
 from tests.support.browser import chromium
 from tests.support.fleet import CELERY
-from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 USER, PASSWORD = "ops", "correct-horse"

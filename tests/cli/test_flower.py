@@ -3,7 +3,7 @@ import socket
 import pytest
 import requests
 
-from tests.support.ports import free_port
+from jobworker.simulators.ports import free_port
 from tests.support.waiting import eventually
 
 pytestmark = pytest.mark.slow
@@ -27,6 +27,12 @@ def listening(shell):
     return [
         c.laddr for process in shell.survivors() for c in process.net_connections() if c.status == "LISTEN"
     ]
+
+
+def await_listening(shell, flower):
+    eventually(lambda: flower.poll() is not None or listening(shell), timeout=60)
+    assert flower.returncode is None, flower.communicate()
+    return listening(shell)
 
 
 @pytest.mark.parametrize(
@@ -55,10 +61,24 @@ def test_it_listens_on_port_and_asks_for_a_password_that_it_never_logs(shell, fl
     port = free_port()
     shell.environment |= {"PORT": str(port), "FLOWER_BASIC_AUTH": f"ops:{PASSWORD}"}
     flower = shell.start("flower", "--logging=debug", *flags)
-    assert eventually(lambda: listening(shell), timeout=60) == [("127.0.0.1", port)]
+    assert await_listening(shell, flower) == [("127.0.0.1", port)]
 
     url = f"http://127.0.0.1:{port}/tasks"
     assert requests.get(url, timeout=30).status_code == 401
     assert requests.get(url, auth=("ops", PASSWORD), timeout=30).status_code == 200
     flower.terminate()
     assert PASSWORD not in "".join(flower.communicate(timeout=60))
+
+
+def test_the_debug_log_holds_no_secret_of_a_login_by_oauth(shell):
+    port = free_port()
+    shell.environment |= {"FLOWER_OAUTH2_SECRET": "the-clients-own", "FLOWER_COOKIE_SECRET": "signs-sessions"}
+    flower = shell.start("flower", "--logging=debug", "--auth=ops@example.com", "--port", port)
+    await_listening(shell, flower)
+    assert requests.get(f"http://127.0.0.1:{port}/healthcheck", timeout=30).ok
+
+    flower.terminate()
+    log = "".join(flower.communicate(timeout=60))
+    assert "Visit me at" in log
+    assert "the-clients-own" not in log
+    assert "signs-sessions" not in log

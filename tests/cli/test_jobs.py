@@ -15,8 +15,8 @@ import typer
 from jobworker import cli
 from jobworker.__main__ import command_line
 from jobworker.demo.tables import toml_table
+from jobworker.simulators.ports import free_port
 from jobworker.simulators.service import FOREVER, Plan
-from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 HOSTILE = "[bold red]x[/] [/nothing] \x1b]0;title\x07\x1b[2J"

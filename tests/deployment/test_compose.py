@@ -3,11 +3,10 @@
 import os
 import re
 import shlex
-import socket
 import subprocess
 import sys
 import tomllib
-from contextlib import ExitStack, closing
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -15,6 +14,7 @@ import requests
 import yaml
 
 from jobworker.config import plugins
+from jobworker.simulators.ports import free_port
 from jobworker.simulators.redis import RedisServer
 from tests.support.fleet import Fleet
 from tests.support.waiting import eventually
@@ -36,19 +36,13 @@ def on_loopback(text, ports):
     return re.sub(r"\b\d{4}\b", lambda match: str(ports.get(match[0], match[0])), text)
 
 
-def free_ports(names):
-    with ExitStack() as stack:
-        probes = {name: stack.enter_context(socket.create_server(("127.0.0.1", 0))) for name in names}
-        return {name: probe.getsockname()[1] for name, probe in probes.items()}
-
-
 @pytest.mark.slow
 @pytest.mark.timeout(300)
 @pytest.mark.usefixtures("needs_redis_server")
 def test_every_service_runs_and_passes_its_health_check(tmp_path):
     _, *arguments = yaml.safe_load(on_loopback(COMPOSE, {}))["services"]["redis"]["command"]
     with RedisServer(*arguments) as redis, closing(Fleet(redis, tmp_path)) as fleet:
-        ports = {"6379": redis.port, **free_ports(re.findall(r"--port (\d+)", COMPOSE))}
+        ports = {"6379": redis.port} | {port: free_port() for port in re.findall(r"--port (\d+)", COMPOSE)}
         services = yaml.safe_load(on_loopback(COMPOSE, ports))["services"]
         fleet.config = tomllib.loads(on_loopback((ROOT / "deploy/simulators.toml").read_text(), ports))
         path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"

@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import requests
 
+from jobworker.simulators.ports import free_port
 from jobworker.simulators.service import FOREVER, Plan
-from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 PROCFILE = Path(__file__).parents[2] / "Procfile"

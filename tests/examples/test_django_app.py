@@ -7,7 +7,7 @@ from pathlib import Path
 import requests
 
 from jobworker.processes import JOBWORKER
-from tests.support.ports import free_port
+from jobworker.simulators.ports import free_port
 from tests.support.waiting import eventually
 
 DJANGO_APP = Path(__file__).parents[2] / "examples/django-app"

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import requests
 
-from tests.support.ports import free_port
+from jobworker.simulators.ports import free_port
 from tests.support.waiting import eventually
 
 WEB_APP = Path(__file__).parents[2] / "examples/web-app"

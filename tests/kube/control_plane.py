@@ -10,9 +10,9 @@ import requests
 import trustme
 
 from jobworker.simulators.kubernetes.controllers import CONTROLLERS
+from jobworker.simulators.ports import free_port
 from tests.servers.rabbitmq import HOST
 from tests.support.fleet import Process
-from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 

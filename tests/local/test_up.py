@@ -3,7 +3,7 @@ from contextlib import suppress
 
 import requests
 
-from tests.support.ports import free_port
+from jobworker.simulators.ports import free_port
 from tests.support.waiting import eventually
 
 

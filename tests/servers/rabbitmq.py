@@ -7,8 +7,8 @@ import signal
 
 import psutil
 
+from jobworker.simulators.ports import free_port
 from tests.support.fleet import Process
-from tests.support.ports import free_port
 from tests.support.waiting import eventually
 
 HOST = "127.0.0.1"

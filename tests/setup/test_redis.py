@@ -10,9 +10,9 @@ from jobworker.celery.broker.settings import celery_settings
 from jobworker.cli.setup.doctor import examine
 from jobworker.cli.setup.findings import judge_fleet
 from jobworker.config import read_config
+from jobworker.simulators.ports import free_port
 from jobworker.simulators.redis import RedisServer
 from jobworker.store.stats import WorkerStats
-from tests.support.ports import free_port
 from tests.support.redis_users import add_user
 from tests.support.waiting import eventually
 

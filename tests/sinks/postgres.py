@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psycopg
 
-from tests.support.ports import free_port
+from jobworker.simulators.ports import free_port
 from tests.support.waiting import eventually
 
 PASSWORD = "made-up/pass word"

@@ -27,6 +27,11 @@ def flowers_options(arguments: Sequence[str]) -> Any:
     return options
 
 
+def keep_settings_out_of_log() -> None:
+    """At level debug, Flower's banner would show the secrets of its cookies and of its OAuth client."""
+    command.logger.addFilter(lambda record: not str(record.msg).startswith("Settings:"))
+
+
 def before_start(app: Any, attach: Callable[["RunningFlower"], None]) -> None:
     """Call `attach` when a Flower of this Celery app is about to start."""
     _before_start[app] = attach
