@@ -11,6 +11,7 @@ from jobworker.http import Http, Reply, segment
 from jobworker.http.transport import MAX_REPLY_BYTES
 from jobworker.redaction import conceal
 from jobworker.simulators.server import Response, Simulator
+from tests.support.proxies import closed_port
 
 
 @pytest.fixture
@@ -53,10 +54,9 @@ def test_a_broken_reply_is_a_failed_call_that_may_have_taken_effect_and_is_not_r
     assert http.request("POST", "/echo/a").ok
 
 
-def test_a_refused_connection_is_known_to_have_sent_nothing(server, http):
-    server.stop()
-    with pytest.raises(Unreachable) as raised:
-        http.request("POST", "/echo/private-path")
+def test_a_refused_connection_is_known_to_have_sent_nothing():
+    with closed_port() as address, pytest.raises(Unreachable) as raised:
+        Http(f"http://{address}", timeout=10).request("POST", "/echo/private-path")
     assert "private-path" not in str(raised.value)
 
 

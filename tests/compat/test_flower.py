@@ -7,6 +7,7 @@ from types import SimpleNamespace
 import pytest
 import requests
 from celery import Celery, signals
+from flower import command
 from flower.api import BaseApiHandler
 from flower.app import Flower
 from flower.options import options
@@ -15,7 +16,7 @@ from tornado.httpserver import HTTPServer
 from tornado.ioloop import IOLoop
 from tornado.netutil import bind_sockets
 
-from jobworker.celery.compat.flower import RunningFlower, before_start
+from jobworker.celery.compat.flower import RunningFlower, before_start, keep_settings_out_of_log
 
 EVENT = {
     "type": "task-started",
@@ -133,3 +134,18 @@ def test_a_revoke_without_the_password_asks_the_browser_for_it(new_flower, login
     RunningFlower(flower).divert_revokes(None)
     reply = revoke(flower, "/api/task/revoke/a", auth=None)
     assert (reply.status_code, reply.headers.get("WWW-Authenticate")) == (401, challenge)
+
+
+def test_the_banner_is_what_logs_the_settings(monkeypatch, caplog):
+    monkeypatch.setitem(settings, "cookie_secret", "signs-sessions")
+    monkeypatch.setattr(command.logger, "filters", [])
+    caplog.set_level("DEBUG", command.logger.name)
+    app = Celery("shop", broker="memory://", set_as_current=False)
+    command.print_banner(app, ssl=False)
+    assert "signs-sessions" in caplog.text
+
+    caplog.clear()
+    keep_settings_out_of_log()
+    command.print_banner(app, ssl=False)
+    assert "Visit me" in caplog.text
+    assert "signs-sessions" not in caplog.text

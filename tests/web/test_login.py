@@ -1,12 +1,13 @@
 """Signing in with OpenID Connect, at the provider of the package oidc-provider-mock."""
 
-from urllib.parse import parse_qsl, urlencode, urlsplit
+from urllib.parse import parse_qsl, urlencode
 
 import pytest
 import requests
 from playwright.sync_api import expect
 
 from jobworker.config import read_config
+from jobworker.simulators.ports import free_port
 from tests.support.browser import chromium
 from tests.support.provider import provider
 from tests.web.test_access import SPECS
@@ -126,15 +127,14 @@ def test_a_person_who_declines_is_told_so(site):
 def test_the_secret_is_checked_by_the_provider_and_shows_nowhere(rig, serve, login, issuer, caplog):
     caplog.set_level("INFO", "authlib.oauth2.rfc6749.grants")  # This is the provider's own log.
     caplog.set_level("DEBUG")
-    wrong = serve(login=login)
-    body = {"redirect_uris": [f"{wrong.url}/login/callback"]}
+    port = free_port()
+    body = {"redirect_uris": [f"http://127.0.0.1:{port}/login/callback"]}
     with requests.Session() as session:
         session.trust_env = False
         registered = session.post(f"{issuer}/oauth2/clients", json=body, timeout=30).json()
-    wrong.stop()
     login |= {"client_id": registered["client_id"]}
     for secret, status in ((SECRET, 502), (registered["client_secret"], 303)):
-        site = serve({"port": urlsplit(wrong.url).port}, login=login | {"client_secret": secret})
+        site = serve({"port": port}, login=login | {"client_secret": secret})
         reply = sign_in(site, "ada")
         stored = [
             rig.redis.dump(key) for key in rig.redis.scan_iter(f"jobworker:{rig.config['namespace']}:*")

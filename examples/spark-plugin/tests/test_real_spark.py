@@ -4,16 +4,15 @@ Opt in with REAL_SPARK=1. It needs this plugin and pyspark installed, a JDK 17 a
 """
 
 import os
-import socket
 import subprocess
 import time
-from contextlib import ExitStack
 from pathlib import Path
 
 import pytest
 
 import jobworker
 from jobworker.processes import JOBWORKER, Children
+from jobworker.simulators.ports import free_port
 from jobworker.simulators.redis import RedisServer
 
 pytestmark = pytest.mark.skipif(os.environ.get("REAL_SPARK") != "1", reason="opt in with REAL_SPARK=1")
@@ -26,11 +25,6 @@ def until(condition):
     while not condition():
         assert time.monotonic() < deadline, "it never came true"
         time.sleep(0.2)
-
-
-def free_ports(count):
-    with ExitStack() as stack:
-        return [stack.enter_context(socket.create_server((HOST, 0))).getsockname()[1] for _ in range(count)]
 
 
 @pytest.fixture(scope="module")
@@ -46,7 +40,7 @@ def client(tmp_path_factory):
     import pyspark
 
     folder, home = tmp_path_factory.mktemp("spark"), Path(pyspark.__file__).parent
-    port, rest_port = free_ports(2)
+    port, rest_port = free_port(), free_port()
     master = f"spark://{HOST}:{port}"
     options = f"-Dspark.master.rest.enabled=true -Dspark.master.rest.port={rest_port}"
     spark = ["env", f"SPARK_HOME={home}", f"SPARK_LOCAL_IP={HOST}", f"SPARK_MASTER_OPTS={options}"]
