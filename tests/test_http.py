@@ -11,7 +11,7 @@ from jobworker.http import Http, Reply, segment
 from jobworker.http.transport import MAX_REPLY_BYTES
 from jobworker.redaction import conceal
 from jobworker.simulators.server import Response, Simulator
-from tests.support.proxies import closed_port
+from tests.support.ports import closed_port
 
 
 @pytest.fixture

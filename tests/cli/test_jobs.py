@@ -17,6 +17,7 @@ from jobworker.__main__ import command_line
 from jobworker.demo.tables import toml_table
 from jobworker.simulators.ports import free_port
 from jobworker.simulators.service import FOREVER, Plan
+from tests.support.ports import closed_port
 from tests.support.waiting import eventually
 
 HOSTILE = "[bold red]x[/] [/nothing] \x1b]0;title\x07\x1b[2J"
@@ -136,9 +137,8 @@ def test_wrong_usage_exits_2_with_its_cause(shell, service, arguments, message):
 
 
 def test_redis_being_down_exits_3(shell, databricks):
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        write_config(shell, f"redis://127.0.0.1:{closed.getsockname()[1]}/0", databricks)
+    with closed_port() as address:
+        write_config(shell, f"redis://{address}/0", databricks)
         assert "Redis" in shell.run("submit", "etl", "spec.json", status=3).stderr
 
 

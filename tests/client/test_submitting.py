@@ -1,12 +1,12 @@
 import datetime
 import functools
-import socket
 
 import pytest
 
 import jobworker
 from jobworker import Client, InvalidOption, InvalidSpec, KeyConflict
 from jobworker.simulators.service import Plan
+from tests.support.ports import closed_port
 
 SPEC = {"job_id": 42}
 
@@ -128,9 +128,7 @@ def test_a_key_conflict_in_submit_many_stores_nothing(client):
 
 
 def test_with_redis_down_submit_says_so_without_its_password(databricks):
-    with socket.socket() as unused:
-        unused.bind(("127.0.0.1", 0))
-        address = f"127.0.0.1:{unused.getsockname()[1]}"
+    with closed_port() as address:
         config = {"redis_url": f"redis://:hunter2@{address}", "connections": {"etl": databricks.settings()}}
         with pytest.raises(jobworker.StoreUnavailable, match=f"Redis at {address}") as raised:
             Client(config).submit("etl", SPEC)

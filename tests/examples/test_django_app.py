@@ -1,5 +1,4 @@
 import os
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +7,7 @@ import requests
 
 from jobworker.processes import JOBWORKER
 from jobworker.simulators.ports import free_port
+from tests.support.ports import closed_port
 from tests.support.waiting import eventually
 
 DJANGO_APP = Path(__file__).parents[2] / "examples/django-app"
@@ -42,9 +42,8 @@ def test_a_commit_submits_a_rollback_does_not_and_on_end_updates_the_row(fleet, 
 
 
 def test_its_own_tests_pass_with_no_server():
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        environment = {**os.environ, "REDIS_URL": f"redis://127.0.0.1:{closed.getsockname()[1]}/0"}
+    with closed_port() as address:
+        environment = {**os.environ, "REDIS_URL": f"redis://{address}/0"}
         run = subprocess.run(
             [*MANAGE, "test"], cwd=DJANGO_APP, env=environment, capture_output=True, text=True
         )

@@ -11,7 +11,8 @@ import trustme
 from jobworker.errors import Unavailable, Unreachable
 from jobworker.http import Http
 from tests.network.conftest import OK, answer_all, server_tls
-from tests.support.proxies import RecordingProxy, closed_port, resolve_to_loopback
+from tests.support.ports import closed_port
+from tests.support.proxies import RecordingProxy, resolve_to_loopback
 
 HOST = "service.example"
 

@@ -4,7 +4,7 @@ import select
 import socket
 import socketserver
 import threading
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from urllib.parse import urlsplit
 
 import pycurl
@@ -12,13 +12,6 @@ import pycurl
 from jobworker.errors import Unreachable
 from jobworker.http import transport
 from jobworker.http.transport.transfer import Transfer
-
-
-@contextmanager
-def closed_port():
-    with socket.socket() as sock:
-        sock.bind(("127.0.0.1", 0))
-        yield f"127.0.0.1:{sock.getsockname()[1]}"
 
 
 def resolve_to_loopback(monkeypatch, port=None):
