@@ -4,6 +4,7 @@ import json
 import os
 import re
 import shutil
+import time
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -181,15 +182,37 @@ def test_a_persons_hold_is_never_released(login, cluster):
     assert f"job {run.id}" in status.held
 
 
-@slow
-def test_a_persons_hold_is_kept_after_a_release_whose_answer_was_lost(login, cluster):
-    run = login.backend.submit(login.prepare(command=["true"], sbatch=["--time=600"]))
+def release_and_then(login, mishap, option):
+    run = login.backend.submit(login.prepare(command=["true"], sbatch=[option]))
+    script = f'/usr/bin/scontrol "$@" && if [ "$1" = release ]; then {mishap}; fi'
     with pytest.raises(Unavailable):
-        worker_with(login, "scontrol", '/usr/bin/scontrol "$@" && [ "$1" != release ]').start(run)
-    eventually(lambda: cluster.show(run.id, "EligibleTime")[0].isdigit(), pause=0.1)
-    cluster.as_user("scontrol", "hold", run.id)
+        worker_with(login, "scontrol", script).start(run)
+    return run
+
+
+def reason_after_a_hold_and_a_start(login, run):
+    # Only a hold in a later second clears the job's EligibleTime, and people are never quicker than that.
+    second = int(time.time())
+    eventually(lambda: int(time.time()) > second)
+    login.cluster.as_user("scontrol", "hold", run.id)
     login.backend.start(run)
-    assert login.backend.poll(run).message == "JobHeldUser"
+    return login.backend.poll(run).message
+
+
+@slow
+@pytest.mark.parametrize("option", ["--time=600", "--dependency=afterok:{other}"])
+def test_a_persons_hold_is_kept_after_a_release_whose_answer_was_lost(login, option):
+    other = login.launch(command=["true"], sbatch=[LATER])
+    run = release_and_then(login, "exit 1", option.format(other=other.id))
+    assert reason_after_a_hold_and_a_start(login, run) == "JobHeldUser"
+
+
+@slow
+@pytest.mark.parametrize("option", ["--time=600", LATER])
+def test_a_persons_hold_is_kept_after_a_release_whose_caller_was_killed(login, cluster, option):
+    run = release_and_then(login, "kill -KILL $PPID", option)
+    eventually(lambda: cluster.show(run.id, "AccrueTime")[0].isdigit(), pause=0.1)
+    assert reason_after_a_hold_and_a_start(login, run) == "JobHeldUser"
 
 
 def test_a_release_that_never_arrived_is_repeated_and_reads_only_its_own_job(login, cluster):

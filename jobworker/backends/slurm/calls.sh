@@ -4,7 +4,7 @@
 #             and a name may be changed.
 #   runner    what that script runs. It holds the secrets, so it goes as soon as the run starts or is over.
 #   job       Slurm's id. Whoever creates it has made the run. Any other job of this directory is a stray, and stays held.
-#   eligible  the job's EligibleTime under our hold.
+#   accrued   the job's AccrueTime under our hold.
 #   released  says that our hold has been lifted, so any hold from then on is a person's.
 #   slurm.err what Slurm itself said on the node, such as why it stopped the run.
 
@@ -109,14 +109,23 @@ put() {
 release() {
   run=$directory/$1
   [ ! -e "$run/released" ] || return 0
-  job=$(slurm squeue --jobs="$2" --states=all --noheader --Format='EligibleTime:|,Reason:|,Command:') || exit 1
-  [ -e "$run/eligible" ] || put "${job%%|*}" eligible || exit 1
-  # A new EligibleTime shows that an earlier call has released the job, though its answer was lost.
+  job=$(slurm squeue --jobs="$2" --states=all --noheader --Format='AccrueTime:|,Reason:|,Command:') || exit 1
+  [ -e "$run/accrued" ] || put "${job%%|*}" accrued || exit 1
+  # A new AccrueTime shows that an earlier call has released the job. EligibleTime would not do: a hold clears it.
   case $job in
     *"|JobHeldAdmin|"*) ;;
-    "$(cat "$run/eligible")|"*"/$1/batch"*) slurm scontrol release "$2" || exit 1 ;;
+    "$(cat "$run/accrued")|"*"/$1/batch"*) slurm scontrol release "$2" || fail_release "$2" ;;
   esac
   true >"$run/released"
+}
+
+# Perhaps only the answer was lost. The time to look is now, before a person holds the job: some get no AccrueTime.
+fail_release() {
+  priority=$(slurm squeue --jobs="$1" --states=all --noheader --Format=PriorityLong: 2>/dev/null)
+  case $priority in
+    [1-9]*) true >"$run/released" ;;
+  esac
+  exit 1
 }
 
 # Prints the jobs of the runs after $1, which is for read_queue, and then each run's line and what Slurm noted on its
